@@ -1,0 +1,1 @@
+"""Saved settings, editable in the Prefect UI and named from recipes."""

@@ -1,0 +1,26 @@
+"""The flows by the names that recipes and deployments use."""
+
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from tokenkiln.errors import RecipeError, suggestion
+
+
+class FlowEntry(NamedTuple):
+    module: str
+    function: str
+    recipe: str
+
+
+FLOWS = {
+    "pretrain": FlowEntry("tokenkiln.flows.pretraining", "pretrain", "PretrainRecipe"),
+}
+
+
+def find_flow(name: object, origin: str = "") -> tuple[Any, Any]:
+    """A flow and its recipe model."""
+    if not isinstance(name, str) or name not in FLOWS:
+        problem = "the key `flow` is missing" if name is None else f"there is no flow '{name}'"
+        raise RecipeError(f"{origin}{problem}. {suggestion(str(name), FLOWS)}")
+    module = import_module(FLOWS[name].module)
+    return getattr(module, FLOWS[name].function), getattr(module, FLOWS[name].recipe)

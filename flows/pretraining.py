@@ -1,0 +1,51 @@
+"""Text to shuffled, split training tokens."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from tokenkiln.flows.base import kiln_flow
+from tokenkiln.formats.export import Export
+from tokenkiln.recipes import RunOptions, TokenRecipe
+from tokenkiln.summary import Summary
+from tokenkiln.tasks.documents import encode_documents
+from tokenkiln.tasks.kiln import open_kiln
+from tokenkiln.tasks.ordering import shuffle_records
+from tokenkiln.tasks.publishing import publish, write_formats
+from tokenkiln.tasks.sources import load_sources
+from tokenkiln.tasks.tokenizer import load_tokenizer
+from tokenkiln.text.documents import Framing
+
+STAGES = ("tokenizer", "load", "tokenize", "count", "sort", "shuffle", "chunk", "to_npy", "publish")
+
+
+class PretrainRecipe(TokenRecipe):
+    """Text to shuffled, split training tokens."""
+
+    formats: list[Literal["npy", "jsonl", "hf"]] = Field(
+        ["npy"], min_length=1, title="Formats", description="What to write: npy, jsonl, hf."
+    )
+    block_tokens: int = Field(
+        1024, gt=0, lt=2**31, title="Block size", description="Tokens in each row of the hf format."
+    )
+    bos: bool = Field(
+        False, title="Start token", description="Begin each record with BOS, or else CLS."
+    )
+    eos: bool = Field(True, title="End token", description="End each record with the end token.")
+    strip: bool = Field(False, title="Strip", description="Strip the white space around each text.")
+
+
+@kiln_flow("pretrain")
+def pretrain(recipe: PretrainRecipe, run: RunOptions | None = None) -> Summary:
+    """Tokenise text, split it, shuffle it and write it for a trainer."""
+    with open_kiln(recipe, run, STAGES) as kiln:
+        tokenizer = load_tokenizer(kiln, recipe)
+        framing = Framing(
+            tokenizer.required_id("bos", "set `bos: false`") if recipe.bos else None,
+            tokenizer.required_id("eos", "set `eos: false`") if recipe.eos else None,
+        )
+        corpus = load_sources(kiln, recipe)
+        encoded = encode_documents(kiln, recipe, corpus, tokenizer, framing, strip=recipe.strip)
+        splits = shuffle_records(kiln, recipe, encoded, recipe.formats)
+        export = Export("pretrain", splits, tokenizer, recipe.files_per_split, recipe.block_tokens)
+        return publish(kiln, recipe, corpus, write_formats(kiln, export, recipe.formats))

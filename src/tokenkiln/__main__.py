@@ -1,0 +1,3 @@
+from tokenkiln.cli.app import main
+
+main()

@@ -1,0 +1,118 @@
+"""Progress bars and the closing table, on stderr."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from rich import progress as bars
+from rich.console import Console
+from rich.filesize import decimal
+from rich.table import Table
+from rich.text import Text
+
+from tokenkiln.progress import Progress, listener
+from tokenkiln.summary import Summary
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def plain_console(*, stderr: bool) -> Console:
+    """Without markup, so that brackets in a user's text stay text."""
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def printable(text: str) -> str:
+    """Text with the characters that would drive a terminal spelled out."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+class _Rate(bars.ProgressColumn):
+    def render(self, task: bars.Task) -> Text:
+        speed = task.finished_speed or task.speed
+        if not speed:
+            return Text("")
+        return Text(
+            f"{decimal(int(speed))}/s" if task.fields["in_bytes"] else f"{speed:.1f} tasks/s"
+        )
+
+
+class _Bars(Progress):
+    """Live bars on a terminal. In a log, a line for each tenth of a long stage."""
+
+    def __init__(self, console: Console) -> None:
+        self.console = console
+        self.display = bars.Progress(
+            bars.TextColumn("{task.description:<10}", markup=False),
+            bars.BarColumn(),
+            bars.TextColumn("{task.fields[done]}/{task.fields[tasks]}"),
+            _Rate(),
+            bars.TimeRemainingColumn(),
+            console=console,
+            transient=True,
+            refresh_per_second=4,
+            disable=not console.is_terminal,
+        )
+        self.rows: dict[str, bars.Task] = {}
+
+    def begin(self, stage: str, tasks: int, size: int) -> None:
+        if stage in self.rows:
+            self.display.remove_task(self.rows[stage].id)
+        self.display.add_task(stage, total=size or tasks, done=0, tasks=tasks, in_bytes=size > 0)
+        self.rows[stage] = self.display.tasks[-1]
+
+    def advance(self, stage: str, size: int, was_cached: bool) -> None:
+        row = self.rows[stage]
+        done, tasks = row.fields["done"] + 1, row.fields["tasks"]
+        self.display.update(row.id, advance=size if row.fields["in_bytes"] else 1, done=done)
+        is_next_tenth = done * 10 // tasks > (done - 1) * 10 // tasks
+        if not self.console.is_terminal and is_next_tenth and (row.elapsed or 0) > 2:
+            left = f"{row.time_remaining or 0:.0f} s left"
+            self.console.print(f"{stage}: {done}/{tasks}, {_Rate().render(row)}, {left}")
+
+
+@contextmanager
+def progress_bars() -> Iterator[None]:
+    shown = _Bars(plain_console(stderr=True))
+    token = listener.set(shown)
+    try:
+        if shown.console.is_terminal:
+            shown.display.start()
+        yield
+    finally:
+        if shown.console.is_terminal:
+            shown.display.stop()
+        listener.reset(token)
+
+
+def describe(value: Any) -> str:
+    """Nested figures on one line."""
+    if isinstance(value, Mapping):
+        return ", ".join(
+            f"{name} ({describe(inner)})"
+            if isinstance(inner, Mapping)
+            else f"{name} {describe(inner)}"
+            for name, inner in value.items()
+            if inner != {}
+        )
+    return f"{value:,}" if type(value) is int else printable(str(value))
+
+
+def print_summary(summary: Summary, seconds: float) -> None:
+    console = plain_console(stderr=True)
+    stages = Table("stage", "built", "cached", box=None, pad_edge=False)
+    for name, counts in summary.stages.items():
+        if counts.built or counts.cached:
+            stages.add_row(name, f"{counts.built:,}", f"{counts.cached:,}")
+    console.print(stages)
+    for name, value in {
+        "records": summary.records.model_dump(),
+        **summary.splits,
+        **summary.details,
+    }.items():
+        if value != {}:
+            console.print(f"{name}: {describe(value)}")
+    for warning in summary.warnings:
+        console.print(f"warning: {printable(warning)}", style="yellow")
+    outcome = "Wrote" if summary.stages["publish"].built else "Nothing changed in"
+    console.print(f"{outcome} {summary.output} ({seconds:.1f} s)", style="bold")

@@ -1,0 +1,33 @@
+"""A commented recipe, written from a flow's model so that the two can't disagree."""
+
+import textwrap
+from typing import Any
+
+import yaml
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+
+def starter_recipe(flow: str, model: type[BaseModel]) -> str:
+    """Required keys take their first example. The others are comments that show their defaults."""
+    sections = [f"# Relative paths start at this file's folder.\nflow: {flow}\n"]
+    for name, field in sorted(
+        model.model_fields.items(), key=lambda item: not item[1].is_required()
+    ):
+        comment = textwrap.fill(
+            field.description or "", 98, initial_indent="# ", subsequent_indent="# "
+        )
+        if field.is_required():
+            setting = _as_yaml(name, (field.examples or [None])[0], inline=False)
+        else:
+            default = to_jsonable_python(field.get_default(call_default_factory=True))
+            setting = textwrap.indent(_as_yaml(name, default, inline=True), "# ")
+        sections.append(f"{comment}\n{setting}")
+    return "\n".join(sections)
+
+
+def _as_yaml(name: str, value: Any, *, inline: bool) -> str:
+    style = None if inline and isinstance(value, list | dict) else False
+    return yaml.safe_dump(
+        {name: value}, sort_keys=False, default_flow_style=style, allow_unicode=True
+    )

@@ -1,0 +1,1 @@
+"""The output folder: its manifest, publishing it, and reading it back."""

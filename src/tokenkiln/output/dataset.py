@@ -1,0 +1,142 @@
+"""Reading a prepared data set: what `tokenkiln.open` returns."""
+
+import operator
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import accumulate
+from os import PathLike
+from pathlib import Path
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from tokenkiln.errors import DataError, RecipeError, suggestion
+from tokenkiln.output.manifest import Manifest, read_manifest
+from tokenkiln.records.ragged import Array
+
+
+def open_dataset(path: str | PathLike[str]) -> "Dataset":
+    folder = Path(path).expanduser().resolve()
+    return Dataset(folder, read_manifest(folder))
+
+
+class Dataset(Mapping[str, "Split"]):
+    """The splits by name. Files are mapped at once, so a later refresh doesn't move the data."""
+
+    def __init__(self, path: Path, manifest: Manifest) -> None:
+        self.path, self.manifest = path, manifest
+        self._arrays: dict[str, dict[str, list[Array]]] = {name: {} for name in manifest["splits"]}
+        for name, listed in manifest["files"].items():
+            match = re.fullmatch(r"(\w+)/([\w-]+)-\d{5}\.npy", name)
+            if match and match[1] in self._arrays:
+                mapped = _map(path / name, listed["bytes"])
+                self._arrays[match[1]].setdefault(match[2], []).append(mapped)
+
+    def __getitem__(self, split: str) -> "Split":
+        if split not in self._arrays:
+            raise KeyError(f"{self.path} has no split '{split}'. {suggestion(split, self._arrays)}")
+        if not self._arrays[split]:
+            raise RecipeError(
+                f"{self.path} has no token files. Add `npy` to its recipe's `formats`."
+            )
+        arrays = self._arrays[split]
+        return Split(arrays, "" if "tokens" in arrays else "chosen-")
+
+    def __contains__(self, split: object) -> bool:
+        return split in self._arrays
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+
+class Split:
+    """Records of token ids, as read-only arrays. In a preference data set, the chosen ones."""
+
+    def __init__(self, arrays: dict[str, list[Array]], prefix: str) -> None:
+        self._arrays = arrays
+        self._tokens, self._offsets = arrays[f"{prefix}tokens"], arrays[f"{prefix}offsets"]
+        self._masks = arrays.get(f"{prefix}mask")
+        self._starts = [0, *accumulate(len(offsets) - 1 for offsets in self._offsets)]
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, index: SupportsIndex) -> Array:
+        return self._record(self._tokens, index)
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.__getitem__, range(len(self)))
+
+    def mask(self, index: SupportsIndex) -> Array | None:
+        """1 for each of a record's tokens where loss applies. None if the data set has no masks."""
+        return self._record(self._masks, index) if self._masks else None
+
+    def part(self, name: str) -> "Split":
+        """The same rows' `chosen`, `rejected` or `answer` tokens."""
+        if f"{name}-tokens" not in self._arrays:
+            raise KeyError(f"This data set has no '{name}' tokens.")
+        return Split(self._arrays, f"{name}-")
+
+    def blocks(self, block_tokens: int) -> "Blocks":
+        """The tokens as equal blocks, which may span records. The last partial one is left out."""
+        if block_tokens < 1:
+            raise RecipeError(f"A block needs at least one token, not {block_tokens}.")
+        return Blocks(self._tokens, block_tokens)
+
+    @cached_property
+    def lengths(self) -> Array:
+        """Each record's number of tokens."""
+        return np.concatenate([np.diff(offsets) for offsets in self._offsets])
+
+    def _record(self, files: list[Array], index: SupportsIndex) -> Array:
+        number, row = _find(self._starts, _position(index, len(self)))
+        start, stop = self._offsets[number][row : row + 2]
+        return files[number][start:stop]
+
+
+class Blocks:
+    """A sequence of equal blocks of token ids."""
+
+    def __init__(self, files: list[Array], block_tokens: int) -> None:
+        self._files, self._size = files, block_tokens
+        self._starts = [0, *accumulate(map(len, files))]
+
+    def __len__(self) -> int:
+        return self._starts[-1] // self._size
+
+    def __getitem__(self, index: SupportsIndex) -> Array:
+        number, start = _find(self._starts, _position(index, len(self)) * self._size)
+        block = self._files[number][start : start + self._size]
+        while len(block) < self._size:
+            number += 1
+            block = np.concatenate([block, self._files[number][: self._size - len(block)]])
+        return block
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.__getitem__, range(len(self)))
+
+
+def _position(index: SupportsIndex, length: int) -> int:
+    if not -length <= (position := operator.index(index)) < length:
+        raise IndexError(f"Index {position} is out of range for {length:,} rows.")
+    return position % length
+
+
+def _find(starts: list[int], position: int) -> tuple[int, int]:
+    number = bisect_right(starts, position) - 1
+    return number, position - starts[number]
+
+
+def _map(path: Path, size: int) -> Array:
+    try:
+        if path.stat().st_size != size:
+            raise ValueError("its size is not the manifest's")
+        mapped: Any = np.load(path, mmap_mode="r")
+    except (OSError, ValueError, EOFError) as error:
+        raise DataError(f"{path} is missing or damaged ({error}). Run its recipe again.") from error
+    return np.asarray(mapped)  # a plain view slices several times faster than a memmap

@@ -1,0 +1,115 @@
+"""Putting an output folder in place: whole, or not at all."""
+
+import ctypes
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import xxhash
+
+from tokenkiln.errors import DataError, RecipeError
+from tokenkiln.output.manifest import MANIFEST, is_dataset, read_manifest
+from tokenkiln.store.files import BLOCK_BYTES, FileRef, files_under, remove
+from tokenkiln.store.locks import locked
+from tokenkiln.store.workspace import Workspace
+
+# What other programs leave in a folder that they have merely read.
+_LITTER = re.compile(r"(.*/)?(\.DS_Store|Thumbs\.db|cache-[0-9a-f]{16}\w*\.arrow)")
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+def check_replaceable(output: Path, inputs: Iterable[Path] = ()) -> None:
+    """Refuse an output folder that holds an input, or anything that we didn't write."""
+    output = output.resolve()
+    for path in inputs:
+        if path.resolve().is_relative_to(output) or path.absolute().is_relative_to(output):
+            raise RecipeError(
+                f"The output {output} holds {path}, which this run needs. Choose another `output`."
+            )
+    if os.path.ismount(output):
+        raise RecipeError(f"The output {output} is a mount point. Choose a folder inside it.")
+    if not output.exists():
+        return
+    if not output.is_dir():
+        raise RecipeError(f"The output {output} is a file. Choose a folder as `output`.")
+    ours = {MANIFEST, *read_manifest(output)["files"]} if is_dataset(output) else set()
+    for parent, folders, files in os.walk(output):
+        links = [name for name in folders if Path(parent, name).is_symlink()]
+        for name in (Path(parent, each).relative_to(output).as_posix() for each in files + links):
+            if name not in ours and not _LITTER.fullmatch(name):
+                raise RecipeError(
+                    f"The output {output} holds {name}, which is not part of a tokenkiln data set, "
+                    "and would be lost. Move it away, or choose another `output`."
+                )
+
+
+def check_before_run(output: Path, inputs: Iterable[Path]) -> None:
+    """The same check, made while no other run is swapping the folder."""
+    output = output.resolve()
+    if output.is_dir() and not os.path.ismount(output):
+        with locked(_beside(output, "lock")):
+            check_replaceable(output, inputs)
+    else:
+        check_replaceable(output, inputs)
+
+
+def publish_folder(output: Path, files: Mapping[str, FileRef], workspace: Workspace) -> bool:
+    """Make `output` hold exactly these files. False if it already did, and so wasn't touched."""
+    output = output.resolve()
+    draft, retired = _beside(output, "draft"), _beside(output, "old")
+    with locked(_beside(output, "lock")):
+        if retired.exists() and not output.exists():  # killed between the two renames below
+            retired.rename(output)
+        remove(draft)
+        remove(retired)
+        check_replaceable(output)
+        if _holds(output, files, workspace):
+            return False
+        try:
+            for name, file in files.items():
+                _copy(file, draft / name)
+            if not output.exists():
+                draft.rename(output)
+            elif not _exchange(draft, output):
+                output.rename(retired)
+                draft.rename(output)
+                remove(retired)
+        finally:
+            remove(draft)
+    return True
+
+
+def _beside(output: Path, purpose: str) -> Path:
+    return output.with_name(f".{output.name}.tokenkiln-{purpose}")
+
+
+def _holds(output: Path, files: Mapping[str, FileRef], workspace: Workspace) -> bool:
+    present = files_under(output)
+    names = sorted(files, key=lambda name: name != MANIFEST)  # the cheap difference first
+    return all(
+        name in present and workspace.file(present[name]).digest == files[name].digest
+        for name in names
+    )
+
+
+def _copy(file: FileRef, target: Path) -> None:
+    """A copy, not a link, so that neither the cache nor the output can damage the other."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    hasher, buffer = xxhash.xxh3_128(), memoryview(bytearray(BLOCK_BYTES))
+    with file.path.open("rb", buffering=0) as source, target.open("wb") as copy:
+        while count := source.readinto(buffer):
+            hasher.update(buffer[:count])
+            copy.write(buffer[:count])
+        copy.flush()
+        os.fsync(copy.fileno())
+    if hasher.hexdigest() != file.digest:
+        file.path.unlink()
+        raise DataError(f"The cached file {file.path} was damaged. Run again to rebuild it.")
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Swap two folders in one step, where the system can (Linux, on most local file systems)."""
+    rename = getattr(ctypes.CDLL(None), "renameat2", None)
+    arguments = (_AT_FDCWD, os.fsencode(first), _AT_FDCWD, os.fsencode(second), _RENAME_EXCHANGE)
+    return rename is not None and rename(*arguments) == 0

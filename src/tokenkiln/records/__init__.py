@@ -1,0 +1,1 @@
+"""Encoded records: their tables, their accounting and their order."""

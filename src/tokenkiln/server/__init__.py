@@ -1,0 +1,1 @@
+"""The local Prefect server that runs use when none is configured."""

@@ -1,0 +1,129 @@
+"""Finding the files that a path, a folder or a glob stands for."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tokenkiln.errors import DataError, RecipeError, suggestion
+from tokenkiln.output.manifest import is_dataset
+from tokenkiln.store.files import read_json
+
+_COMPRESSION = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd)$")
+_FORMATS = {
+    "jsonl": ("jsonl", "ndjson", "jsonlines"),
+    "json": ("json",),
+    "parquet": ("parquet", "pq"),
+    "arrow": ("arrow", "feather"),
+    "csv": ("csv",),
+    "tsv": ("tsv", "tab"),
+    "text": ("txt", "text"),
+    "fasta": ("fasta", "fa", "faa", "fna", "fas"),
+}
+_FORMAT_BY_SUFFIX = {suffix: name for name, suffixes in _FORMATS.items() for suffix in suffixes}
+_DESCRIBES_A_FOLDER = re.compile(r"(?i)(readme|licen[cs]e)(\.\w+)?|dataset_infos?\.json")
+
+
+def format_of(name: str) -> str | None:
+    """The format that a file's name tells, compression aside."""
+    suffix = os.path.splitext(_COMPRESSION.sub("", name.lower()))[1]
+    return _FORMAT_BY_SUFFIX.get(suffix.removeprefix("."))
+
+
+def find_files(
+    location: str,
+    *,
+    split: str | None = None,
+    any_name: bool = False,
+    own_folders: Sequence[Path] = (),
+    skipped: list[Path] | None = None,
+) -> list[Path]:
+    """The files at a location, in a fixed order.
+
+    A folder gives its files of known formats (all, with `any_name`) and adds the others to
+    `skipped`. A wider folder or glob passes over `own_folders`: the run's output and workspace.
+    """
+    root, pattern = _split_glob(Path(location).absolute())
+    passed_over = [own.resolve() for own in own_folders if not root.resolve().is_relative_to(own)]
+    search = _Search(split, any_name, passed_over, [] if skipped is None else skipped)
+    matches = glob.glob(pattern, root_dir=root, recursive=True) if pattern else [""]
+    if pattern and not (glob.has_magic(pattern) or matches):
+        raise RecipeError(f"The source {location} does not exist. Check its `path`.")
+    found = (file for match in sorted(matches) for file in search.files(root / match))
+    files = list(dict.fromkeys(found))
+    if not files:
+        raise RecipeError(
+            f"The source {location} matches no data file. Check its `path`, or set its `format` "
+            f"if the names don't end in one of: {', '.join(_FORMAT_BY_SUFFIX)}."
+        )
+    return files
+
+
+def _split_glob(path: Path) -> tuple[Path, str]:
+    """What exists is taken literally, so a folder may have brackets in its name."""
+    root = next(parent for parent in (path, *path.parents) if os.path.exists(parent))
+    return root, "" if root == path else str(path.relative_to(root))
+
+
+class _Search:
+    def __init__(
+        self, split: str | None, any_name: bool, passed_over: list[Path], skipped: list[Path]
+    ) -> None:
+        self.split, self.any_name = split, any_name
+        self.passed_over, self.skipped = passed_over, skipped
+        self.visited: set[Path] = set()
+
+    def files(self, path: Path) -> Iterator[Path]:
+        real = path.resolve()
+        if any(real.is_relative_to(own) for own in self.passed_over):
+            return
+        if path.is_file():
+            yield path
+        elif not path.is_dir():
+            raise DataError(
+                f"{path} is a broken link, a pipe or a device. A source must be a regular file."
+            )
+        elif real not in self.visited:
+            self.visited.add(real)
+            yield from self._folder(path)
+
+    def _folder(self, folder: Path) -> Iterator[Path]:
+        if is_dataset(folder):
+            yield from self._prepared(folder)
+        elif splits := read_json(folder / "dataset_dict.json").get("splits"):
+            yield from self._folder(folder / self._choose_split(folder, splits))
+        elif saved := read_json(folder / "state.json").get("_data_files"):
+            yield from (folder / file["filename"] for file in saved)
+        else:
+            for path in sorted(folder.iterdir()):
+                if path.name.startswith((".", "__MACOSX")):
+                    continue
+                is_data = self.any_name or format_of(path.name)
+                if path.is_dir() or (is_data and not _DESCRIBES_A_FOLDER.fullmatch(path.name)):
+                    yield from self.files(path)
+                else:
+                    self.skipped.append(path)
+
+    def _prepared(self, folder: Path) -> Iterator[Path]:
+        """The rows of one of our own outputs, from the first format that holds them."""
+        manifest = read_json(folder / "manifest.json")
+        split = self._choose_split(folder, list(manifest["splits"]))
+        for pattern in (
+            f"{split}/data-*.parquet",
+            f"{split}/data-*.jsonl",
+            f"hf/{split}/data-*.arrow",
+        ):
+            if names := [name for name in manifest["files"] if Path(name).match(pattern)]:
+                yield from (folder / name for name in names)
+                return
+        raise RecipeError(f"{folder} holds tokens but no text. Build it with `formats: [jsonl]`.")
+
+    def _choose_split(self, folder: Path, splits: list[str]) -> str:
+        chosen = self.split or (splits[0] if len(splits) == 1 else "train")
+        if chosen not in splits:
+            raise RecipeError(
+                f"{folder} has no split '{chosen}'. Set the source's `split`. "
+                + suggestion(chosen, splits)
+            )
+        return chosen

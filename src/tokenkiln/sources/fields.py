@@ -1,0 +1,70 @@
+"""Finding the column that holds the text."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from tokenkiln.errors import RecipeError, suggestion
+from tokenkiln.sources.rows import BadRow, Row, json_kind
+
+TEXT_FIELDS = ("text", "content", "sequence")
+_NUMBER = re.compile(r"(?i)\s*([-+]?[\d.,]+(e[-+]?\d+)?|true|false|nan|)\s*")
+
+
+def survey_columns(rows: Iterable[Row], *, untyped: bool) -> dict[str, bool]:
+    """Each column, and whether it holds text. In `untyped` rows (CSV) numbers are strings too."""
+    columns: dict[str, bool] = {}
+    for row in rows:
+        for name, value in row.items():
+            if not columns.get(name):
+                columns[name] = isinstance(value, str) and not (
+                    untyped and name not in TEXT_FIELDS and _NUMBER.fullmatch(value)
+                )
+    return columns
+
+
+def text_field(columns: dict[str, bool], chosen: str | None, file: str) -> str:
+    """The chosen column; else text, content or sequence; else the only column of strings."""
+    if chosen is not None:
+        return chosen
+    if not columns:  # no readable row: each is reported as bad, which says more than we can here
+        return TEXT_FIELDS[0]
+    textual = [name for name, is_text in columns.items() if is_text]
+    by_plain_name = {name.strip().lower(): name for name in textual}
+    for usual in TEXT_FIELDS:
+        if usual in textual:
+            return usual
+        if usual in by_plain_name:
+            return by_plain_name[usual]
+    for usual in TEXT_FIELDS:
+        if usual in columns:  # never text so far: bad rows, rather than a corpus of ids or URLs
+            return usual
+    if len(textual) == 1:
+        return textual[0]
+    if textual:
+        raise RecipeError(
+            f"{file}: the text column is ambiguous: it could be {', '.join(textual[:20])}. "
+            "Set the source's `field` to one of them."
+        )
+    raise RecipeError(
+        f"{file}: no column holds text; it has {', '.join(list(columns)[:20])}. "
+        "Set the source's `field` (a.b for a nested one), or use a chat flow for conversations."
+    )
+
+
+def text_of(row: Row, field: str) -> str:
+    """The row's text, or BadRow."""
+    value = row[field] if field in row else _nested(row, field)
+    if type(value) is not str:
+        raise BadRow(f"the field '{field}' is {json_kind(value)}, not text")
+    return value
+
+
+def _nested(row: Row, field: str) -> Any:
+    value: Any = row
+    for step in field.split("."):
+        if not isinstance(value, dict) or step not in value:
+            hint = f" {suggestion(field, list(row)[:20])}" if row else ""
+            raise BadRow(f"no field '{field}' (the source's `field`).{hint}")
+        value = value[step]
+    return value

@@ -1,0 +1,129 @@
+"""Reading JSON: one object a line, an array, or objects laid out over several lines."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+from tokenkiln.errors import DataError
+from tokenkiln.sources.rows import BadRow, RawRows, Reading, parse_row, too_large
+from tokenkiln.sources.streams import HEAD_BYTES, bounded_lines, open_text
+
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_TO_BRACKET = re.compile(rf'(?:[^"\[\]{{}}]++|{_STRING})*+', re.DOTALL)
+_SCALAR = re.compile(rf'(?:[^"\[\]{{}},]++|{_STRING})*+', re.DOTALL)
+_BETWEEN_VALUES = re.compile(r"[\s,\ufeff\x1a]*")
+_READ_CHARACTERS = 2**20
+
+
+def has_one_row_a_line(path: Path, encoding: str) -> bool:
+    """Told from the content, because .json and .jsonl are each used for the other."""
+    with open_text(path, encoding) as text:
+        head = text.read(HEAD_BYTES)
+    lines = [line.rstrip() for line in head.split("\n") if line.strip()][:20]
+    if not lines:
+        return True
+    first, rest = lines[0].lstrip(), lines[1:]
+    if first.startswith("["):  # an array, unless it is one stray row above the objects
+        return first.endswith("]") and any(line.startswith("{") for line in rest)
+    is_indented = bool(rest) and rest[0].lstrip().startswith('"')
+    return not (first.startswith("{") and not first.endswith("}") and is_indented)
+
+
+def read_json_lines(path: Path, encoding: str, reading: Reading) -> RawRows:
+    with open_text(path, encoding) as text:
+        for number, line in bounded_lines(text, reading.max_record_bytes):
+            if line is None:
+                yield number, too_large(reading.max_record_bytes)
+            elif line.strip():
+                yield number, line.rstrip("\n").encode(errors="surrogateescape")
+
+
+def read_json_values(path: Path, encoding: str, reading: Reading) -> RawRows:
+    """Stream the elements of arrays, or objects in sequence. A list of strings is a text column."""
+    of_strings = None
+    with open_text(path, encoding) as text:
+        for number, value in _Scanner(text, reading.max_record_bytes).values():
+            row = value.encode(errors="surrogateescape")
+            of_strings = value.startswith('"') if of_strings is None else of_strings
+            if of_strings and value.startswith('"'):
+                row = b'{"text":' + row + b"}"
+            try:
+                parse_row(
+                    row
+                )  # first, so that a line end inside a string isn't mended into a space
+            except BadRow as bad:
+                yield number, bad
+            else:
+                yield number, row.replace(b"\n", b" ")
+
+
+class _Scanner:
+    """Finds where values end by their brackets alone, so one bad value doesn't hide the next."""
+
+    def __init__(self, text: TextIO, most: int) -> None:
+        self.text, self.most = text, most
+        self.buffer, self.start, self.line = "", 0, 1
+
+    def values(self) -> Iterator[tuple[int, str]]:
+        in_array = False
+        while first := self._next_character():
+            if first == ("]" if in_array else "["):
+                in_array = not in_array
+                self._take(self.start + 1)
+            elif first in "]}":
+                raise self._broken(f"a stray '{first}'")
+            else:
+                yield self.line, self._take(self._value_end())
+        if in_array:
+            raise self._broken("the array never closes, so the file may be truncated")
+
+    def _next_character(self) -> str:
+        while True:
+            self._take(self._skip(_BETWEEN_VALUES, self.start))
+            if self.start < len(self.buffer) or not self._read_more():
+                return self.buffer[self.start : self.start + 1]
+
+    def _value_end(self) -> int:
+        while (end := self._end_in_buffer()) is None:
+            if len(self.buffer) - self.start > self.most:
+                raise self._broken(
+                    f"a value is larger than `max_record_bytes` ({self.most:,}), or never closes"
+                )
+            if not self._read_more():
+                raise self._broken("a value never closes, so the file may be truncated")
+        return end
+
+    def _end_in_buffer(self) -> int | None:
+        nested = self.buffer[self.start] in "[{"
+        at, depth = self.start, 0
+        while True:
+            at = self._skip(_TO_BRACKET if nested else _SCALAR, at)
+            if at == len(self.buffer) or self.buffer[at] == '"':
+                return None
+            if not nested:
+                return at
+            depth += 1 if self.buffer[at] in "[{" else -1
+            at += 1
+            if depth == 0:
+                return at
+
+    def _skip(self, pattern: re.Pattern[str], at: int) -> int:
+        match = pattern.match(self.buffer, at)
+        return match.end() if match else at
+
+    def _take(self, end: int) -> str:
+        taken, self.start = self.buffer[self.start : end], end
+        self.line += taken.count("\n")
+        return taken
+
+    def _read_more(self) -> bool:
+        rest = self.buffer[self.start :]
+        more = self.text.read(max(_READ_CHARACTERS, len(rest)))  # doubling keeps rescans linear
+        self.buffer, self.start = rest + more, 0
+        return bool(more)
+
+    def _broken(self, problem: str) -> DataError:
+        return DataError(
+            f"line {self.line}: {problem}. Mend the JSON there, or copy the file again."
+        )

@@ -1,0 +1,82 @@
+"""Digests of files, and writing a file so that it appears whole."""
+
+import os
+import shutil
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import orjson
+import xxhash
+
+BLOCK_BYTES = 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class FileRef:
+    """A file and its content's digest. Only the digest reaches a cache key."""
+
+    path: Path
+    size: int
+    digest: str
+
+    def cache_identity(self) -> str:
+        return self.digest
+
+
+def digest_bytes(data: bytes | memoryview) -> str:
+    return xxhash.xxh3_128_hexdigest(data)
+
+
+def digest_json(value: Any) -> str:
+    return digest_bytes(orjson.dumps(value, option=orjson.OPT_SORT_KEYS))
+
+
+def hash_file(path: Path) -> FileRef:
+    hasher, size, buffer = xxhash.xxh3_128(), 0, memoryview(bytearray(BLOCK_BYTES))
+    with path.open("rb", buffering=0) as file:
+        while count := file.readinto(buffer):
+            hasher.update(buffer[:count])
+            size += count
+    return FileRef(path, size, hasher.hexdigest())
+
+
+def stamp(path: Path) -> str:
+    """Changes with every write to the file: unlike mtime, ctime can't be set back."""
+    status = path.stat()
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+
+
+def files_under(folder: Path) -> dict[str, Path]:
+    """Every file below a folder, by sorted relative name."""
+    found = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    return dict(sorted((path.relative_to(folder).as_posix(), path) for path in found))
+
+
+def write_json(path: Path, value: Any) -> None:
+    """Replace a small file in one step."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        draft.write_bytes(orjson.dumps(value, option=orjson.OPT_INDENT_2) + b"\n")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """The object in a file of our own; empty if the file is missing or damaged."""
+    try:
+        value = orjson.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def remove(path: Path) -> None:
+    """Remove whatever is at a path, if anything."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

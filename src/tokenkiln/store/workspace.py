@@ -1,0 +1,170 @@
+"""The workspace: cache entries on disk, which are the truth about what has been built."""
+
+import os
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from tokenkiln.errors import DataError
+from tokenkiln.store.files import (
+    FileRef,
+    digest_bytes,
+    digest_json,
+    files_under,
+    hash_file,
+    read_json,
+    remove,
+    stamp,
+    write_json,
+)
+from tokenkiln.store.locks import locked
+from tokenkiln.store.stages import Facts, Job
+
+RECORD = ".entry.json"
+_CLOCK_TICK_SECONDS = 2  # the coarsest timestamps of common file systems
+_WRITEBACK_SECONDS = 300
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A job's result. Its digest is of its content, so an equal result rebuilds nothing more."""
+
+    path: Path
+    digest: str
+    facts: Facts
+    checksums: dict[str, tuple[int, str]]
+
+    def cache_identity(self) -> str:
+        return self.digest
+
+    def file(self, name: str) -> FileRef:
+        return FileRef(self.path / name, *self.checksums[name])
+
+    def files(self) -> dict[str, FileRef]:
+        return {name: self.file(name) for name in self.checksums}
+
+    @property
+    def size(self) -> int:
+        return sum(size for size, _ in self.checksums.values())
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Safe to share among processes, and among machines whose file system has flock."""
+
+    root: Path
+
+    def entry_path(self, job: Job) -> Path:
+        return self.root / "cache" / job.stage.name / job.key
+
+    def lookup(self, job: Job) -> Entry | None:
+        """The job's entry, if it is there and undamaged."""
+        path = self.entry_path(job)
+        record = read_json(path / RECORD)
+        try:
+            entry = _entry(path, record["facts"], record["checksums"])
+            if entry.digest != record["digest"] or record["key"] != job.key:
+                return None
+            if not _still_checked(entry, record):
+                if any(hash_file(file.path) != file for file in entry.files().values()):
+                    return None
+                write_json(path / RECORD, record | _check_of(entry))
+            os.utime(path)  # the time of last use
+        except (OSError, LookupError, TypeError, ValueError, AttributeError):
+            return None
+        return entry
+
+    def build(self, job: Job) -> Entry:
+        """The job's entry: found, or else built in a staging folder and renamed into place."""
+        with locked(self.root / "locks" / job.key):
+            if found := self.lookup(job):
+                return found
+            draft, path = self.root / "staging" / job.key, self.entry_path(job)
+            remove(draft)
+            draft.mkdir(parents=True)
+            try:
+                facts = orjson.loads(orjson.dumps(job.run(draft)))  # as a later lookup sees them
+                files = {name: hash_file(file) for name, file in files_under(draft).items()}
+                checksums = {name: (file.size, file.digest) for name, file in files.items()}
+                entry = _entry(draft, facts, checksums)
+                record = {"key": job.key, "digest": entry.digest, "inputs": job.inputs}
+                content = {"facts": facts, "checksums": checksums}
+                write_json(draft / RECORD, record | content | _check_of(entry))
+                remove(path)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                draft.rename(path)
+            finally:
+                remove(draft)
+        return _entry(path, facts, checksums)
+
+    def file(self, path: Path) -> FileRef:
+        """A file's digest, read again unless its size, mtime, ctime and inode are all unchanged."""
+        path = path.absolute()
+        memo_path = self.root / "digests" / digest_bytes(os.fsencode(path))
+        memo, before = read_json(memo_path), stamp(path)
+        status = path.stat()
+        if memo.get("stamp") == before and memo.get("seal") == _seal(before, memo.get("digest")):
+            return FileRef(path, status.st_size, memo["digest"])
+        # A second write within one tick of the file system's clock would leave the same stamp.
+        has_settled = time.time() - status.st_ctime > _CLOCK_TICK_SECONDS
+        file = hash_file(path)
+        if stamp(path) != before:
+            raise changed_while_reading(path)
+        if has_settled:
+            memo = {"stamp": before, "digest": file.digest, "seal": _seal(before, file.digest)}
+            write_json(memo_path, memo)
+        return file
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A temporary folder. Like an entry's draft, it is in use while its name's lock is held."""
+        name = f"scratch-{uuid.uuid4().hex}"
+        with locked(self.root / "locks" / name):
+            folder = self.root / "staging" / name
+            folder.mkdir(parents=True)
+            try:
+                yield folder
+            finally:
+                remove(folder)
+
+
+def changed_while_reading(path: Path | str) -> DataError:
+    return DataError(f"{path} changed during the run. Run again when nothing is writing to it.")
+
+
+def _seal(file_stamp: str, digest: object) -> str:
+    return digest_json([file_stamp, digest])
+
+
+def _entry(path: Path, facts: Facts, checksums: dict[str, Any]) -> Entry:
+    pairs = {name: (size, digest) for name, (size, digest) in checksums.items()}
+    return Entry(path, digest_json([facts, pairs]), facts, pairs)
+
+
+def _check_of(entry: Entry) -> dict[str, Any]:
+    paths = [entry.path / name for name in entry.checksums]
+    newest = max((path.stat().st_ctime for path in paths), default=0)
+    on_disk = time.time() - newest > _WRITEBACK_SECONDS
+    return {"stamps": [stamp(path) for path in paths], "boot": None if on_disk else _boot_id()}
+
+
+def _still_checked(entry: Entry, record: dict[str, Any]) -> bool:
+    """Entries aren't fsynced, so a check made soon after writing holds only until a reboot."""
+    stamps = [stamp(entry.path / name) for name in entry.checksums]
+    return record["stamps"] == stamps and record["boot"] in (None, _boot_id())
+
+
+@cache
+def _boot_id() -> str:
+    with suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    import psutil
+
+    return str(psutil.boot_time())

@@ -1,0 +1,1 @@
+"""Tokenizers of every kind behind one interface: text in, ids out, special spellings as text."""

@@ -1,0 +1,107 @@
+"""The one interface to a prepared tokenizer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tokenkiln.errors import RecipeError
+from tokenkiln.records.ragged import Ragged
+from tokenkiln.store.files import FileRef
+from tokenkiln.store.stages import UNKEYED
+from tokenkiln.store.workspace import Entry
+from tokenkiln.tokenizers.engines import Engine, FastokensEngine, PythonEngine, TokenizersEngine
+from tokenkiln.tokenizers.guard import SAMPLE_FRACTION, sample_agrees, try_encode
+from tokenkiln.tokenizers.spec import TokenizerSpec
+
+FOLDER, DEFINITION = "tokenizer", "engine.json"
+_MOST_LOADED = 4
+_loaded: dict[tuple[str, str], Engine] = {}
+
+
+def load_engine(name: str, digest: str, prepared: Path) -> Engine:
+    """Load an engine from a prepared tokenizer's folder, once in each process."""
+    if (name, digest) not in _loaded:
+        if len(_loaded) == _MOST_LOADED:
+            del _loaded[next(iter(_loaded))]
+        if name == "python":
+            _loaded[name, digest] = PythonEngine(prepared / FOLDER)
+        else:
+            engine = FastokensEngine if name == "fastokens" else TokenizersEngine
+            _loaded[name, digest] = engine((prepared / DEFINITION).read_text("utf-8"))
+    return _loaded[name, digest]
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Text to ids, and nothing else: a new chat template or padding id doesn't change its key."""
+
+    digest: str
+    reference: str
+    fast: str | None
+    dtype: str
+    checked_fraction: float
+    prepared: Path = field(metadata=UNKEYED)
+
+    def encode(self, texts: list[str]) -> tuple[Ragged, str]:
+        """The reference's ids for each text, with nothing added, and the engine that gave them."""
+        reference = self._engine(self.reference)
+        ids = try_encode(self._engine(self.fast), texts) if self.fast else None
+        if self.fast and ids and sample_agrees(reference, texts, ids, self.checked_fraction):
+            return Ragged(ids.values.astype(self.dtype), ids.offsets), self.fast
+        ids = reference.encode(texts)
+        return Ragged(ids.values.astype(self.dtype), ids.offsets), self.reference
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._engine(self.reference).decode(ids)
+
+    def _engine(self, name: str) -> Engine:
+        return load_engine(name, self.digest, self.prepared)
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    """A prepared tokenizer. Pass a stage only the parts that it uses, so its key is exact."""
+
+    name: str
+    encoder: Encoder
+    facts: dict[str, Any]
+    """For the manifest: vocab_size, dtype, special_tokens, and ids such as eos_token_id."""
+    files: dict[str, FileRef]
+    """The output's tokenizer/ folder."""
+
+    @classmethod
+    def of(cls, prepared: Entry, spec: TokenizerSpec) -> "Tokenizer":
+        facts = dict(prepared.facts["tokenizer"])
+        for setting in ("eos_token_id", "bos_token_id", "pad_token_id"):
+            if (chosen := getattr(spec, setting)) is None:
+                continue
+            if chosen >= facts["vocab_size"]:
+                raise RecipeError(
+                    f"tokenizer.{setting} is {chosen}, but the ids of {spec.path} end at "
+                    f"{facts['vocab_size'] - 1}. Choose one of its ids."
+                )
+            facts[setting] = chosen
+        fraction = 1.0 if spec.check == "all" else SAMPLE_FRACTION
+        engines = prepared.facts["engines"]
+        encoder = Encoder(
+            facts["digest"],
+            engines["reference"],
+            engines["fast"],
+            facts["dtype"],
+            fraction,
+            prepared.path,
+        )
+        files = {
+            name: file for name, file in prepared.files().items() if name.startswith(f"{FOLDER}/")
+        }
+        return cls(spec.path, encoder, facts, files)
+
+    def required_id(self, role: str, otherwise: str) -> int:
+        """The id of a role such as `eos`, or an error that offers another setting too."""
+        if (found := self.facts[f"{role}_token_id"]) is None:
+            raise RecipeError(
+                f"The tokenizer {self.name} has no {role.upper()} token. Name one with "
+                f"`tokenizer: {{path: ..., {role}_token_id: N}}`, or {otherwise}."
+            )
+        return int(found)

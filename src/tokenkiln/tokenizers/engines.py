@@ -1,0 +1,89 @@
+"""The engines that turn text into ids. None adds a special token, or reads one from text."""
+
+import re
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from tokenkiln.records.ragged import Ragged, offsets_from
+from tokenkiln.tokenizers.definition import unhide
+
+_REFERENCE_BATCH = 256  # an Encoding is a hundred times the size of its ids
+
+
+class Engine(Protocol):
+    def encode(self, texts: list[str]) -> Ragged:
+        """The uint32 ids of each text."""
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """The text of ids, with special tokens spelled out."""
+
+
+def _ragged(rows: Sequence[Sequence[int]]) -> Ragged:
+    offsets = offsets_from(list(map(len, rows)))
+    return Ragged(np.fromiter(chain.from_iterable(rows), np.uint32, offsets[-1]), offsets)
+
+
+class TokenizersEngine:
+    """Hugging Face tokenizers: the reference for a tokenizer.json."""
+
+    def __init__(self, definition: str) -> None:
+        from tokenizers import Tokenizer
+
+        self.tokenizer = Tokenizer.from_str(definition)
+        self.tokenizer.encode_special_tokens = True
+
+    def encode(self, texts: list[str]) -> Ragged:
+        parts = [_ragged([])]
+        for start in range(0, len(texts), _REFERENCE_BATCH):
+            batch = texts[start : start + _REFERENCE_BATCH]
+            encodings = self.tokenizer.encode_batch_fast(batch, add_special_tokens=False)
+            parts.append(_ragged([encoding.ids for encoding in encodings]))
+        return Ragged.join(parts)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return unhide(self.tokenizer.decode(list(ids), skip_special_tokens=False))
+
+
+class FastokensEngine:
+    def __init__(self, definition: str) -> None:
+        from fastokens import Tokenizer
+
+        self.tokenizer = Tokenizer.from_json_str(definition)
+
+    def encode(self, texts: list[str]) -> Ragged:
+        ids, offsets = self.tokenizer.encode_batch_flat(texts, split_special_tokens=True)
+        return Ragged(np.frombuffer(ids, np.uint32), np.frombuffer(offsets, np.int64))
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self.tokenizer.decode(list(ids))
+
+
+class PythonEngine:
+    """A transformers tokenizer that has no tokenizer.json, such as ESM-2's."""
+
+    def __init__(self, folder: Path) -> None:
+        from transformers import AutoTokenizer
+
+        self.tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        # ESM-2 splits residues as added tokens, so `split_special_tokens` would make a whole
+        # protein unknown. Cutting the text inside each special spelling keeps that as text too.
+        cuts = [
+            f"(?<={re.escape(token[0])})(?={re.escape(token[1:])})"
+            for token in self.tokenizer.all_special_tokens
+            if len(token) > 1
+        ]
+        self._cut = re.compile("|".join(cuts) or "(?!)")
+
+    def encode(self, texts: list[str]) -> Ragged:
+        return _ragged([self._ids(text) for text in texts])
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return str(self.tokenizer.decode(list(ids)))
+
+    def _ids(self, text: str) -> list[int]:
+        tokens = chain.from_iterable(map(self.tokenizer.tokenize, self._cut.split(text)))
+        return list(self.tokenizer.convert_tokens_to_ids(list(tokens)))

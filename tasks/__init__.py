@@ -1,0 +1,1 @@
+"""Cached, retryable Prefect tasks, thin over the library."""

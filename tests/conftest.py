@@ -1,0 +1,78 @@
+"""Fixtures for every test: an isolated home, one shared Prefect server, and small real parts."""
+
+import os
+import shutil
+import tempfile
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import Project, train_tokenizer
+from tokenkiln.server.local import stop_server, use_server
+from tokenkiln.store.workspace import Workspace
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Runs before Prefect is imported. xdist's workers inherit the home, and so its server."""
+    if hasattr(config, "workerinput"):
+        return
+    config.tokenkiln_home = tempfile.mkdtemp(prefix="tokenkiln-tests-")
+    for name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_"))]:
+        del os.environ[name]
+    os.environ.update(
+        TOKENKILN_HOME=config.tokenkiln_home,
+        PREFECT_HOME=os.path.join(config.tokenkiln_home, "prefect"),
+        DO_NOT_TRACK="1",
+        HF_HUB_DISABLE_TELEMETRY="1",
+        GLOO_SOCKET_IFNAME="lo",
+        AWS_ACCESS_KEY_ID="testing",
+        AWS_SECRET_ACCESS_KEY="testing",
+        AWS_DEFAULT_REGION="us-east-1",
+        AWS_EC2_METADATA_DISABLED="true",
+        NO_GCE_CHECK="true",
+    )
+
+
+def pytest_unconfigure(config):
+    if hasattr(config, "tokenkiln_home"):
+        stop_server()
+        shutil.rmtree(config.tokenkiln_home, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def server():
+    with use_server() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def tiny_tokenizer(tmp_path_factory):
+    """A folder with a byte-level BPE of 400 entries, whose id 0 is <|endoftext|>."""
+    return train_tokenizer(tmp_path_factory.mktemp("tokenizer"))
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return Workspace(tmp_path / "workspace")
+
+
+@pytest.fixture
+def project(tmp_path, server):
+    """A folder in which to run recipes, through the installed command or in this process."""
+    return Project(tmp_path, server)
+
+
+@pytest.fixture
+def direct(tmp_path):
+    """The same, but `call` runs a flow's body with no Prefect server and no worker process."""
+    return Project(tmp_path, server=None)

@@ -129,8 +129,13 @@ def scaling() -> None:
                         file.write(orjson.dumps({"text": text}) + b"\n")
                         records += 1
             runs.append(run := ours(folder, source))
-            growth = f"{run.seconds / runs[0].seconds:.1f}×", f"{run.peak_mb / runs[0].peak_mb:.2f}×"
+            growth = (
+                f"{run.seconds / runs[0].seconds:.1f}×",
+                f"{run.peak_mb / runs[0].peak_mb:.2f}×",
+            )
             megabytes = round(source.stat().st_size / 1e6)
-            rows.append((f"{records:,} {name}", megabytes, run.seconds, round(run.peak_mb), *growth))
+            rows.append(
+                (f"{records:,} {name}", megabytes, run.seconds, round(run.peak_mb), *growth)
+            )
     shutil.rmtree(folder)
     print_table("Scaling", ["Input", "MB", "Seconds", "Peak MB", "Time", "Memory"], rows)

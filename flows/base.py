@@ -6,6 +6,8 @@ from typing import Any, ParamSpec
 
 from prefect import Flow
 from prefect.runtime import flow_run
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from tokenkiln.summary import Summary
 from tokenkiln.tasks.connection import connected
@@ -19,6 +21,12 @@ class _ConnectedFlow(Flow[Parameters, Summary]):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         with connected():
             return super().__call__(*args, **kwargs)
+
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """Prefect's own way imports FastAPI, which takes a third of a second."""
+        if all(isinstance(value, BaseModel | None) for value in parameters.values()):
+            return {name: to_jsonable_python(value) for name, value in parameters.items()}
+        return super().serialize_parameters(parameters)
 
 
 def _run_name() -> str:

@@ -14,6 +14,14 @@ class FlowEntry(NamedTuple):
 
 FLOWS = {
     "pretrain": FlowEntry("tokenkiln.flows.pretraining", "pretrain", "PretrainRecipe"),
+    "sft": FlowEntry("tokenkiln.flows.supervised", "sft", "SftRecipe"),
+    "preference": FlowEntry("tokenkiln.flows.preference_pairs", "preference", "PreferenceRecipe"),
+    "prompts": FlowEntry("tokenkiln.flows.rl_prompts", "prompts", "PromptsRecipe"),
+    "curriculum": FlowEntry("tokenkiln.flows.whole_curriculum", "curriculum", "CurriculumRecipe"),
+    "translate": FlowEntry("tokenkiln.flows.translation", "translate", "TranslateRecipe"),
+    "train-tokenizer": FlowEntry(
+        "tokenkiln.flows.tokenizer_training", "train_tokenizer", "TrainTokenizerRecipe"
+    ),
 }
 
 

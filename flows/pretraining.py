@@ -6,7 +6,7 @@ from pydantic import Field
 
 from tokenkiln.flows.base import kiln_flow
 from tokenkiln.formats.export import Export
-from tokenkiln.recipes import RunOptions, TokenRecipe
+from tokenkiln.recipes import RunOptions
 from tokenkiln.summary import Summary
 from tokenkiln.tasks.documents import encode_documents
 from tokenkiln.tasks.kiln import open_kiln
@@ -15,6 +15,7 @@ from tokenkiln.tasks.publishing import publish, write_formats
 from tokenkiln.tasks.sources import load_sources
 from tokenkiln.tasks.tokenizer import load_tokenizer
 from tokenkiln.text.documents import Framing
+from tokenkiln.token_recipe import TokenRecipe
 
 STAGES = ("tokenizer", "load", "tokenize", "count", "sort", "shuffle", "chunk", "to_npy", "publish")
 

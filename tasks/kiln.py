@@ -9,8 +9,9 @@ from typing import Any, TypeVar, cast
 
 from prefect import Task
 from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import State
 from prefect.futures import PrefectFuture
-from prefect.states import Completed, State
+from prefect.states import Completed
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 from tokenkiln.errors import TransientError
@@ -46,6 +47,8 @@ class _Build(Work):
         self.label, self.size = job.label, job.size
 
     def perform(self) -> tuple[Entry, bool]:
+        if early := self.pool.take_early(self.job.key):
+            return early.result(), False
         if found := self.workspace.lookup(self.job):
             return found, True
         return self.pool.call(self.workspace.build, self.job), False
@@ -56,7 +59,8 @@ class _Call(Work):
         self.label, self.pool, self.call = label, pool, call
 
     def perform(self) -> tuple[Any, bool]:
-        return self.pool.call(*self.call), False
+        early = self.pool.take_early(self.call)
+        return early.result() if early else self.pool.call(*self.call), False
 
 
 class _Outcome:
@@ -145,7 +149,9 @@ def open_kiln(recipe: Recipe, run: RunOptions | None, stages: Sequence[str] = ()
         stack.enter_context(watched_run())
         pool = stack.enter_context(worker_pool(options.workers))
         # One thread more than workers, so that Prefect's bookkeeping never leaves one idle.
-        runner = stack.enter_context(ThreadPoolTaskRunner(max_workers=pool.size + 1))
+        runner: TaskRunner[Any] = stack.enter_context(
+            ThreadPoolTaskRunner(max_workers=pool.size + 1)
+        )
         kiln = Kiln(workspace, pool, runner)
         kiln.stages.update({name: StageCounts() for name in stages})
         try:

@@ -6,7 +6,6 @@ from itertools import pairwise
 
 from tokenkiln.errors import DataError
 from tokenkiln.formats.export import find_format
-from tokenkiln.recipes import TokenRecipe
 from tokenkiln.records.hashing import TEST_SIDE
 from tokenkiln.records.ordering import EncodedShard, Ordering, count, shuffle, sort
 from tokenkiln.records.spans import Span
@@ -14,6 +13,7 @@ from tokenkiln.records.tables import Table
 from tokenkiln.store.workspace import Entry
 from tokenkiln.tasks.encoding import Encoded
 from tokenkiln.tasks.kiln import Kiln
+from tokenkiln.token_recipe import TokenRecipe
 
 _RECORDS_PER_COUNT = 1_000_000
 _LEAST_PART_BYTES, _MOST_PART_BYTES, _SLICE_BYTES = 32 * 2**20, 512 * 2**20, 256 * 2**10

@@ -1,19 +1,18 @@
 """The last steps of every flow: writing the formats, and publishing the output folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from tokenkiln.formats.export import Export, find_format
 from tokenkiln.output.card import render_card
 from tokenkiln.output.manifest import MANIFEST, new_manifest
-from tokenkiln.output.publishing import publish_folder
 from tokenkiln.recipes import Recipe
 from tokenkiln.sources.corpus import Corpus
 from tokenkiln.store.files import FileRef, hash_file, write_json
 from tokenkiln.summary import Summary
-from tokenkiln.tasks.kiln import Kiln, Work
+from tokenkiln.tasks.delivery import deliver
+from tokenkiln.tasks.kiln import Kiln
 
 
 @dataclass(frozen=True)
@@ -44,15 +43,6 @@ def write_formats(kiln: Kiln, export: Export, formats: Sequence[str]) -> Product
     return Product(export.kind, files, splits, {"tokenizer": tokenizer})
 
 
-class _Publish(Work):
-    def __init__(self, kiln: Kiln, output: Path, files: Mapping[str, FileRef]) -> None:
-        self.kiln, self.output, self.files, self.label = kiln, output, files, output.name
-
-    def perform(self) -> tuple[None, bool]:
-        changed = self.kiln.pool.call(publish_folder, self.output, self.files, self.kiln.workspace)
-        return None, not changed
-
-
 def publish(kiln: Kiln, recipe: Recipe, corpus: Corpus, product: Product) -> Summary:
     """Add the card, the bad rows and the manifest, and swap the whole folder into place."""
     account = kiln.account
@@ -71,12 +61,4 @@ def publish(kiln: Kiln, recipe: Recipe, corpus: Corpus, product: Product) -> Sum
         files = product.files | {path.name: hash_file(path) for path in scratch.iterdir()}
         write_json(scratch / MANIFEST, new_manifest(description, files))
         files[MANIFEST] = hash_file(scratch / MANIFEST)
-        kiln.perform_all("publish", [_Publish(kiln, Path(recipe.output), files)])
-    return Summary(
-        output=recipe.output,
-        records=account.counts,
-        stages=kiln.stages,
-        splits=product.splits,
-        details=account.details,
-        warnings=account.warnings,
-    )
+        return deliver(kiln, recipe, files, product.splits)

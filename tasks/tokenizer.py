@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from tokenkiln.output.publishing import check_before_run
-from tokenkiln.recipes import TokenRecipe
 from tokenkiln.tasks.kiln import Kiln
+from tokenkiln.token_recipe import TokenRecipe
 from tokenkiln.tokenizers.encoder import Tokenizer
 from tokenkiln.tokenizers.preparing import preparation
 

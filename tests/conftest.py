@@ -26,12 +26,14 @@ def pytest_configure(config):
     """Runs before Prefect is imported. xdist's workers inherit the home, and so its server."""
     if hasattr(config, "workerinput"):
         return
-    config.tokenkiln_home = tempfile.mkdtemp(prefix="tokenkiln-tests-")
+    # Name a home to keep its server between test runs, which saves starting one each time.
+    if not (home := os.environ.get("TOKENKILN_TEST_HOME")):
+        home = config.tokenkiln_home = tempfile.mkdtemp(prefix="tokenkiln-tests-")
     for name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_"))]:
         del os.environ[name]
     os.environ.update(
-        TOKENKILN_HOME=config.tokenkiln_home,
-        PREFECT_HOME=os.path.join(config.tokenkiln_home, "prefect"),
+        TOKENKILN_HOME=home,
+        PREFECT_HOME=os.path.join(home, "prefect"),
         DO_NOT_TRACK="1",
         HF_HUB_DISABLE_TELEMETRY="1",
         GLOO_SOCKET_IFNAME="lo",

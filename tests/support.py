@@ -21,10 +21,8 @@ ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 TOKENKILN = Path(sys.executable).with_name("tokenkiln")
 GPT2 = "openai-community/gpt2"
-WORDS = (
-    "the kiln fires clay slowly and glaze melts over every pot while potters wait, 12 hours. "
-    'järvi sauna "quoted" 陶器 窑 горшок naïve 🔥'
-).split()
+_SENTENCE = "the kiln fires clay slowly and glaze melts over every pot while potters wait 12 hours."
+WORDS = [*_SENTENCE.split(), "järvi,", '"quoted"', "陶器", "窑", "горшок", "naïve", "🔥"]
 
 
 def sample_file(name):
@@ -110,6 +108,9 @@ class _Inline:
 
     def call(self, function, *arguments):
         return function(*arguments)
+
+    def take_early(self, key):
+        return None
 
     def close(self):
         pass

@@ -12,6 +12,8 @@ if __name__ == "__main__":
     files = len(list(Path(folder).iterdir()))
     pipeline = [
         JsonlReader(folder),
-        DocumentTokenizer(f"{out}/tokens", tokenizer_name_or_path=tokenizer, eos_token="<|endoftext|>"),
+        DocumentTokenizer(
+            f"{out}/tokens", tokenizer_name_or_path=tokenizer, eos_token="<|endoftext|>"
+        ),
     ]
     LocalPipelineExecutor(pipeline, tasks=files, workers=files, logging_dir=f"{out}/logs").run()

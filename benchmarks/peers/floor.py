@@ -1,7 +1,7 @@
 """The least that the job can cost: no cache, no checks, all in memory. CORPUS TOKENIZER OUT."""
 
 import sys
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 import orjson
@@ -16,6 +16,6 @@ with open(corpus, "rb") as lines:
         ids, offsets = tokenizer.encode_batch_flat(texts, split_special_tokens=True)
         flat = np.frombuffer(ids, np.uint32).astype(np.uint16).tobytes()
         bounds = (np.frombuffer(offsets, np.uint64) * 2).tolist()
-        records += [flat[start:stop] + end for start, stop in zip(bounds, bounds[1:], strict=False)]
+        records += [flat[start:stop] + end for start, stop in pairwise(bounds)]
 order = np.random.default_rng(0).permutation(len(records))
 np.save(f"{out}/tokens.npy", np.frombuffer(b"".join([records[i] for i in order]), np.uint16))

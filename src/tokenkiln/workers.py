@@ -13,6 +13,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from multiprocessing.connection import Connection, Pipe
@@ -24,7 +25,9 @@ from tokenkiln.errors import TokenkilnError, TransientError
 Result = TypeVar("Result")
 
 # The pool is the parallelism: threads inside each worker would only compete.
-_ONE_THREAD = {"RAYON_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+_ONE_THREAD = dict.fromkeys(
+    ("FASTOKENS_BPE_THREADS", "RAYON_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"), "1"
+)
 _shared_pool: ContextVar["WorkerPool | None"] = ContextVar("shared_pool", default=None)
 
 
@@ -61,6 +64,7 @@ class WorkerPool:
         self.size = size
         self._slots: LifoQueue[_Worker | None] = LifoQueue()
         self._workers: set[_Worker] = set()
+        self._early: list[tuple[object, Future[Any]]] = []
         self._closed = False
         self._lock = threading.Lock()
         for _ in range(size):
@@ -84,14 +88,21 @@ class WorkerPool:
             raise outcome
         return cast(Result, outcome)
 
-    def warm_up(self, function: Callable[..., object], *args: Any) -> None:
-        """Call a function in the background. Its failure is left for the real work to meet."""
+    def call_early(self, key: object, function: Callable[..., Result], *args: Any) -> Result:
+        """Make a call before the flow asks for it, and keep the outcome for `take_early`."""
+        outcome: Future[Result] = Future()
+        with self._lock:
+            self._early.append((key, outcome))
+        try:
+            outcome.set_result(self.call(function, *args))
+        except BaseException as error:
+            outcome.set_exception(error)
+        return outcome.result()
 
-        def attempt() -> None:
-            with suppress(Exception):
-                self.call(function, *args)
-
-        threading.Thread(target=attempt, daemon=True).start()
+    def take_early(self, key: object) -> Future[Any] | None:
+        with self._lock:
+            places = [place for place, (made, _) in enumerate(self._early) if made == key]
+            return self._early.pop(places[0])[1] if places else None
 
     def close(self) -> None:
         """Kill the workers. Calls in flight fail, and leave nothing that looks finished."""
@@ -142,12 +153,10 @@ def _exit_with_parent() -> None:
 
 def _portable(error: BaseException) -> Exception:
     """The error with its traceback as a note, in a form that survives pickling."""
-    try:
-        copy = pickle.loads(pickle.dumps(error))
-    except Exception:
-        copy = None
-    if not isinstance(copy, Exception):  # a Rust panic is a BaseException
-        copy = RuntimeError(f"{type(error).__name__}: {error}")
+    copy: Exception = RuntimeError(f"{type(error).__name__}: {error}")
+    if isinstance(error, Exception):  # a Rust panic is not one
+        with suppress(Exception):
+            copy = pickle.loads(pickle.dumps(error))
     copy.add_note("In a worker process:\n" + "".join(traceback.format_exception(error)))
     return copy
 

@@ -25,7 +25,7 @@ def index(out: Path, names: Sequence[str], files: Mapping[str, FileRef]) -> Fact
     for name in names:
         splits.setdefault(Path(name).parent, []).append(name)
     for folder, own in splits.items():
-        state = {
+        state: Facts = {
             "_data_files": [{"filename": Path(name).name} for name in own],
             # datasets caches `map` by this, so it must follow the content.
             "_fingerprint": digest_json([files[name].digest for name in own])[:16],

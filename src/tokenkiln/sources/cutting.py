@@ -1,5 +1,6 @@
 """Cutting rows into shards by their content, so that an edit moves few boundaries."""
 
+import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -52,12 +53,13 @@ def cut_lines(file: BinaryIO, shard_bytes: int, max_line_bytes: int) -> Iterator
 
 
 def _end_within(data: bytes, least: int, most: int) -> int:
-    start = data.rfind(b"\n", 0, least) + 1
-    candidates = data[start:most].split(b"\n")[:-1]
-    if not candidates:
+    start, stop = data.rfind(b"\n", 0, least) + 1, data.rfind(b"\n", 0, most) + 1
+    if start == stop:
         return start
-    count = best_end(candidates) + 1
-    return start + sum(map(len, islice(candidates, count))) + count
+    lines = io.BytesIO(data)
+    lines.seek(start)
+    candidates = lines.readlines(stop - start)
+    return start + sum(map(len, islice(candidates, best_end(candidates) + 1)))
 
 
 def _line_length(file: BinaryIO, offset: int) -> int:

@@ -67,7 +67,7 @@ def json_kind(value: object) -> str:
 def _parse_leniently(line: bytes) -> Any:
     """Accept what Python's own json writes (NaN) and what `cat` leaves (a byte-order mark)."""
     try:
-        row = json.loads(line.decode("utf-8-sig"))
+        row = json.loads(line.decode("utf-8-sig").rstrip("\r\n"))
         if has_undecoded(json.dumps(row, ensure_ascii=False)):
             raise BadRow("holds a lone surrogate, which is not valid Unicode")
     except UnicodeDecodeError:

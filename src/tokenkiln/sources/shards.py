@@ -1,5 +1,6 @@
 """A shard: a checksummed run of rows, which is what one task works on."""
 
+import io
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from tokenkiln.store.stages import UNKEYED
 from tokenkiln.store.workspace import changed_while_reading
 
 LINE_NUMBER = struct.Struct("<q")
-_BLANK = b" \t\r\x0b\x0c\x1a\xef\xbb\xbf"  # with DOS's end-of-file mark and a byte-order mark
+_BLANK = b" \t\r\n\x0b\x0c\x1a\xef\xbb\xbf"  # with DOS's end-of-file mark and a byte-order mark
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,9 +59,9 @@ class Shard:
 
     def _json_rows(self, ledger: Ledger) -> Iterator[tuple[int, Row]]:
         most = self.max_record_bytes
-        for index, line in enumerate(self.read().split(b"\n")):
+        for index, line in enumerate(io.BytesIO(self.read())):
             try:
-                if len(line) > most:
+                if len(line) > most and len(line.rstrip(b"\r\n")) > most:
                     raise too_large(most)
                 row = parse_row(line)
             except BadRow as bad:

@@ -22,6 +22,12 @@ class SourceSettings(Settings):
     repeat: int = Field(
         1, gt=0, title="Repeat", description="How many times each training record appears."
     )
+    weight: float | None = Field(
+        None, gt=0, title="Weight", description="This source's share of the training tokens."
+    )
+    layout: str | None = Field(
+        None, title="Layout", description="How rows hold conversations. Default: detected."
+    )
     format: FileFormat | None = Field(
         None, title="File format", description="Default: from each file's name."
     )

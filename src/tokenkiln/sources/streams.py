@@ -33,7 +33,7 @@ _UNDECODED = re.compile("[\ud800-\udfff]")
 UNDECODABLE = "invalid UTF-8; if the file has another encoding, set the source's `encoding`"
 
 # Undecodable bytes become a lone surrogate, which spoils their row and no other.
-codecs.register_error("tokenkiln.mark", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+codecs.register_error("tokenkiln.mark", lambda error: ("\udcff", error.end))
 
 
 def compression_of(path: Path) -> str | None:

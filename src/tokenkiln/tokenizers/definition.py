@@ -55,7 +55,7 @@ def role_ids(folder: Path, id_of: Callable[[str], int | None], size: int) -> dic
     ids = {}
     for role in ROLES:
         named = [_spelling(settings.get(f"{key}_token")) for key in (role, _STAND_INS.get(role))]
-        candidates = [id_of(token) for token in named if token]
+        candidates: list[Any] = [id_of(token) for token in named if token]
         if f"{role}_token" not in settings:  # an explicit null means that there is none
             of_model = model.get(f"{role}_token_id")
             candidates.append(of_model[0] if isinstance(of_model, list) and of_model else of_model)

@@ -59,7 +59,7 @@ class FastokensEngine:
         return Ragged(np.frombuffer(ids, np.uint32), np.frombuffer(offsets, np.int64))
 
     def decode(self, ids: Sequence[int]) -> str:
-        return self.tokenizer.decode(list(ids))
+        return str(self.tokenizer.decode(list(ids)))
 
 
 class PythonEngine:

@@ -8,7 +8,8 @@ from xxhash import xxh3_64_intdigest
 from tokenkiln.records.ragged import Ragged
 from tokenkiln.tokenizers.engines import Engine
 
-SAMPLE_FRACTION = 0.005
+SAMPLE_FRACTION = 0.002  # the reference is sixty times slower, so this adds about a tenth
+_LEAST_SAMPLED_TOKENS = 500
 
 _ATOMS = (
     *("", " ", "   ", "\t", "\n", "\r\n", "\n\n ", "\x00", "\x1f", "\x85", "\xa0", "\u2003"),
@@ -44,5 +45,5 @@ def try_encode(engine: Engine, texts: list[str]) -> Ragged | None:
 def sample_agrees(reference: Engine, texts: list[str], ids: Ragged, fraction: float) -> bool:
     """Compare a sample that is seeded by the texts, so that a rerun makes the same choice."""
     draws = np.random.default_rng(xxh3_64_intdigest(ids.offsets.data)).random(len(texts))
-    chosen = np.flatnonzero(draws < fraction)
+    chosen = np.flatnonzero(draws < max(fraction, _LEAST_SAMPLED_TOKENS / (len(ids.values) + 1)))
     return same_ids(reference.encode([texts[index] for index in chosen]), ids.take(chosen))

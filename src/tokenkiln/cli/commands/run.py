@@ -2,7 +2,6 @@
 
 import gc
 import time
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -28,13 +27,13 @@ def run(
     """Run a recipe, reusing all the work that is still valid."""
     started = time.monotonic()
     gc.disable()  # importing Prefect makes a million objects and no garbage
+    from tokenkiln import head_start
     from tokenkiln.recipe_file import read_recipe, validate
-    from tokenkiln.warming import warm_up
     from tokenkiln.workers import worker_pool
 
     values = read_recipe(recipe, overrides or ())
     with worker_pool(workers) as pool:
-        warm_up(pool, values, Path(recipe))
+        head_start.begin(pool, values, recipe, workspace)
         flow, checked = load_flow(recipe, values)
 
         from tokenkiln.cli.display import print_summary, progress_bars

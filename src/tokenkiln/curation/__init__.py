@@ -1,0 +1,1 @@
+"""Deduplication, filters, decontamination and mixing."""

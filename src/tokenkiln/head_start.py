@@ -1,0 +1,44 @@
+"""Preparing the tokenizer in the workers while the main process is still importing Prefect."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from tokenkiln.home import default_workspace
+from tokenkiln.recipe_file import validate
+from tokenkiln.store.workspace import Workspace
+from tokenkiln.tokenizers.encoder import Encoder, Tokenizer
+from tokenkiln.tokenizers.preparing import preparation
+from tokenkiln.tokenizers.spec import TokenizerSpec
+from tokenkiln.workers import WorkerPool
+
+
+def begin(pool: WorkerPool, values: dict[str, Any], recipe: Path, workspace: Path | None) -> None:
+    """Only saves time: whatever fails here, the flow meets again and reports."""
+    with suppress(ValueError):
+        given = values.get("tokenizer")
+        spec = validate(
+            TokenizerSpec, given if isinstance(given, dict) else {"path": given}, recipe
+        )
+        store = Workspace((workspace or default_workspace()).expanduser().absolute())
+        threading.Thread(target=_prepare, args=(pool, spec, store), daemon=True).start()
+
+
+def _prepare(pool: WorkerPool, spec: TokenizerSpec, workspace: Workspace) -> None:
+    with suppress(Exception):
+        job = pool.call_early((preparation, spec), preparation, spec)
+        if workspace.lookup(job):  # likely a rerun, with little to tokenise
+            return
+        encoder = Tokenizer.of(pool.call_early(job.key, workspace.build, job), spec).encoder
+        with ThreadPoolExecutor(pool.size) as threads:
+            for _ in range(pool.size):
+                threads.submit(pool.call, _load, encoder)
+
+
+def _load(encoder: Encoder) -> None:
+    for module in ("sources.loading", "text.documents", "records.ordering"):
+        import_module(f"tokenkiln.{module}")
+    encoder.encode(["warm"])

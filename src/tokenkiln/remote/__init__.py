@@ -1,0 +1,1 @@
+"""Files on hubs, buckets and web servers."""

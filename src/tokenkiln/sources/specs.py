@@ -1,14 +1,20 @@
 """The kinds of source that a recipe can name."""
 
 import codecs
+import datetime
 import os
+import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, field_serializer, field_validator
 
+from tokenkiln.remote.urls import public_url
 from tokenkiln.settings import Location, Settings
 
-FileFormat = Literal["jsonl", "json", "parquet", "arrow", "csv", "tsv", "text", "fasta"]
+FileFormat = Literal[
+    "jsonl", "json", "parquet", "arrow", "csv", "tsv", "text", "fasta", "mediawiki"
+]
+Variant = Literal["zh-hans", "zh-hant", "zh-cn", "zh-sg", "zh-my", "zh-tw", "zh-hk", "zh-mo"]
 
 
 class SourceSettings(Settings):
@@ -66,13 +72,118 @@ class SourceSettings(Settings):
         return codecs.lookup(encoding).name
 
 
-class PathSource(SourceSettings):
-    """Files."""
+class DumpSettings(SourceSettings):
+    """How to turn the wikitext of a MediaWiki dump into prose."""
 
-    path: Location = Field(title="Path", description="A file, a folder or a glob.")
+    variant: Variant = Field(
+        "zh-hans",
+        title="Chinese variant",
+        description="Which wording to take where a wiki's page offers several.",
+    )
+    keep_closing_sections: bool = Field(
+        False,
+        title="Keep closing sections",
+        description="Keep sections such as See also and References in a wiki's articles.",
+    )
+    templates: dict[str, str] = Field(
+        {},
+        title="Wiki templates",
+        description="Further templates to render, by name, such as height: '{{{1}}} m'.",
+    )
 
 
-_KINDS: dict[str, type[SourceSettings]] = {"path": PathSource}
+class PathSource(DumpSettings):
+    """Files, here or at a URL."""
+
+    path: Location = Field(title="Path", description="A file, a folder, a glob or a URL.")
+
+    @field_serializer("path")
+    def _without_credentials(self, path: str) -> str:
+        return public_url(path)
+
+
+class WikipediaSource(DumpSettings):
+    """A Wikipedia's articles, from its dump."""
+
+    wikipedia: str = Field(title="Language", description="A Wikipedia's code, such as fi or sw.")
+    date: str = Field(
+        "latest", title="Date", description="A dump's date, or latest for the newest complete one."
+    )
+    dump: Literal["auto", "articles", "content"] = Field(
+        "auto",
+        title="Kind of dump",
+        description="The pages-articles dumps, the monthly content exports, or the newer of them.",
+    )
+    base_url: str = Field(
+        "https://dumps.wikimedia.org", title="Mirror", description="Where the dumps are served."
+    )
+
+    @field_validator("wikipedia")
+    @classmethod
+    def _is_a_code(cls, code: str) -> str:
+        if not re.fullmatch(r"[A-Za-z]{2,}([-_][A-Za-z]+)*", code):
+            raise ValueError(f"'{code}' is not a Wikipedia's code. Use one such as fi or zh-yue.")
+        return code.lower()
+
+    @field_validator("date", mode="before")
+    @classmethod
+    def _as_digits(cls, given: object) -> str:
+        if given == "latest":
+            return "latest"
+        try:
+            return datetime.date.fromisoformat(str(given)).strftime("%Y%m%d")
+        except ValueError:
+            raise ValueError(f"'{given}' is not a date. Write latest, or 20250101.") from None
+
+    @field_validator("base_url")
+    @classmethod
+    def _is_http(cls, url: str) -> str:
+        if not re.fullmatch(r"https?://[^/?#\s][^?#\s]*", url):
+            raise ValueError(f"'{public_url(url)}' must be an http or https URL with no query.")
+        return url.rstrip("/")
+
+    @field_serializer("base_url")
+    def _without_credentials(self, url: str) -> str:
+        return public_url(url)
+
+
+class RepositorySettings(SourceSettings):
+    """Which part of a data set's repository to read."""
+
+    config: str | None = Field(
+        None, title="Config", description="Which subset, of a data set that has several."
+    )
+    files: list[str] = Field(
+        [], title="Files", description="Globs in the repository, in place of `config` and `split`."
+    )
+    revision: str | None = Field(
+        None, title="Revision", description="A branch, tag or commit. Default: the main branch."
+    )
+
+    @field_validator("files", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: object) -> object:
+        return [given] if isinstance(given, str) else given
+
+
+class HubSource(RepositorySettings):
+    """A data set on the Hugging Face hub."""
+
+    hub: str = Field(min_length=1, title="Hugging Face data set", description="As owner/name.")
+
+
+class ModelScopeSource(RepositorySettings):
+    """A data set on ModelScope."""
+
+    modelscope: str = Field(min_length=1, title="ModelScope data set", description="As owner/name.")
+
+
+_KINDS: dict[str, type[SourceSettings]] = {
+    "path": PathSource,
+    "wikipedia": WikipediaSource,
+    "hub": HubSource,
+    "modelscope": ModelScopeSource,
+}
 
 
 def _pick_kind(given: Any, info: Any) -> Any:
@@ -87,4 +198,6 @@ def _pick_kind(given: Any, info: Any) -> Any:
     return _KINDS[named[0]].model_validate(given, context=info.context)
 
 
-Source = Annotated[PathSource, BeforeValidator(_pick_kind)]
+Source = Annotated[
+    PathSource | WikipediaSource | HubSource | ModelScopeSource, BeforeValidator(_pick_kind)
+]

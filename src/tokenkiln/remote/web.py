@@ -1,0 +1,142 @@
+"""Polite, resumable HTTP."""
+
+import logging
+import os
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
+from itertools import count
+from pathlib import Path
+
+import httpx
+
+from tokenkiln import __version__
+from tokenkiln.errors import RecipeError, TokenkilnError, TransientError
+from tokenkiln.remote.downloading import RemoteFile
+from tokenkiln.remote.urls import public_url, scrub, unsigned
+from tokenkiln.store.files import digest_json
+from tokenkiln.store.workspace import changed_while_reading
+
+UNVERSIONED = "unversioned-"
+_MOST_WAITS = 5
+_LONGEST_WAIT_SECONDS = 3600
+
+logging.getLogger("httpx").setLevel(logging.WARNING)  # at INFO, it logs whole URLs
+
+
+class _CutError(TransientError):
+    """The connection failed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class WebFile(RemoteFile):
+    url: str = field(repr=False)
+    validator: str | None = None
+    """The ETag or Last-Modified value that the file had when it was listed."""
+
+    def fetch(self, target: Path) -> None:
+        if not (self.checksum or self.validator):  # nothing would show a join of two versions
+            target.unlink(missing_ok=True)
+        target.touch()
+        while (before := target.stat().st_size) != self.size:
+            try:
+                return self._fetch_from(before, target)
+            except _CutError:
+                if target.stat().st_size <= before or not (self.checksum or self.validator):
+                    raise
+        return None
+
+    def _fetch_from(self, start: int, target: Path) -> None:
+        headers = {"Range": f"bytes={start}-"} if start else {}
+        with _request("GET", self.url, headers, allow=(416,) if start else ()) as response:
+            if response.status_code == 416:  # we hold all of it, or too much: the checks will tell
+                return
+            if self.validator and _validator(response) not in (None, self.validator):
+                target.unlink()
+                raise changed_while_reading(self.name)
+            is_rest = response.status_code == 206
+            with target.open("ab" if is_rest else "wb", buffering=0) as file:
+                for block in response.iter_raw():
+                    file.write(block)
+
+
+def probe(url: str) -> WebFile:
+    """What the server says of a file, without its body."""
+    with _request("HEAD", url, allow=(400, 401, 403, 404, 405, 501)) as response:
+        pass
+    if response.is_error:  # a signed URL is often good for GET alone
+        with _request("GET", url) as response:
+            pass
+    length = response.headers.get("Content-Length", "")
+    size, validator = int(length) or None if length.isdecimal() else None, _validator(response)
+    known = digest_json([unsigned(url), validator, size])
+    version = known if validator else UNVERSIONED + uuid.uuid4().hex
+    return WebFile(name=public_url(url), url=url, size=size, version=version, validator=validator)
+
+
+def read_page(url: str) -> str | None:
+    """A small text, or None if there is no such page."""
+    with _request("GET", url, allow=(404, 410)) as response:
+        return None if response.is_error else response.read().decode(errors="replace")
+
+
+def _validator(response: httpx.Response) -> str | None:
+    validator: str | None = response.headers.get("ETag") or response.headers.get("Last-Modified")
+    return validator
+
+
+def _user_agent() -> str:
+    """Wikimedia asks for a tool's name and a way to reach whoever runs it."""
+    contact = os.environ.get("TOKENKILN_CONTACT", "").encode("ascii", "ignore").decode()
+    about = " ".join(contact.split()) or "training data preparation bot"
+    return f"tokenkiln/{__version__} ({about}) httpx/{httpx.__version__}"
+
+
+@contextmanager
+def _request(
+    method: str, url: str, headers: Mapping[str, str] | None = None, allow: tuple[int, ...] = ()
+) -> Iterator[httpx.Response]:
+    # Unencoded, so that sizes and ranges count the file's own bytes.
+    sent = {"User-Agent": _user_agent(), "Accept-Encoding": "identity", **(headers or {})}
+    try:
+        with httpx.Client(headers=sent, follow_redirects=True, timeout=60) as client:
+            for waits in count():
+                with client.stream(method, url) as response:
+                    if response.is_success or response.status_code in allow:
+                        yield response
+                        return
+                time.sleep(_seconds_to_wait(response, url, waits))
+    except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.TooManyRedirects) as error:
+        raise RecipeError(f"Can't use {public_url(url)}: {scrub(error, url)}") from None
+    except httpx.RequestError as error:
+        raise _CutError(
+            f"Can't fetch {public_url(url)}: {scrub(error, url) or type(error).__name__}. "
+            "Check the network and run again; what has arrived is kept."
+        ) from None
+
+
+def _seconds_to_wait(response: httpx.Response, url: str, waits: int) -> float:
+    """What Retry-After asks for. Any other failure is raised."""
+    status = response.status_code
+    answer = f"{public_url(url)} answered {status} {response.reason_phrase}"
+    if status < 500 and status not in (408, 429):
+        remedy = "the credentials" if status in (401, 403) else "the URL"
+        raise RecipeError(f"{answer}. Check {remedy}.")
+    seconds = _retry_after(response.headers.get("Retry-After", ""))
+    if seconds is None:
+        raise TransientError(f"{answer}. Run again later.")
+    if seconds > _LONGEST_WAIT_SECONDS or waits >= _MOST_WAITS:
+        # Not transient: the task's own retry would come back sooner than we were asked to.
+        raise TokenkilnError(f"{answer}, and asks for a wait of {seconds:,.0f} s. Run again later.")
+    return seconds
+
+
+def _retry_after(value: str) -> float | None:
+    if value.strip().isdecimal():
+        return float(value)
+    with suppress(ValueError):
+        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
+    return None

@@ -1,7 +1,6 @@
 """Reading JSON: one object a line, an array, or objects laid out over several lines."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
@@ -41,31 +40,19 @@ def read_json_lines(path: Path, encoding: str, reading: Reading) -> RawRows:
 
 def read_json_values(path: Path, encoding: str, reading: Reading) -> RawRows:
     """Stream the elements of arrays, or objects in sequence. A list of strings is a text column."""
-    of_strings = None
     with open_text(path, encoding) as text:
-        for number, value in _Scanner(text, reading.max_record_bytes).values():
-            row = value.encode(errors="surrogateescape")
-            of_strings = value.startswith('"') if of_strings is None else of_strings
-            if of_strings and value.startswith('"'):
-                row = b'{"text":' + row + b"}"
-            try:
-                parse_row(
-                    row
-                )  # first, so that a line end inside a string isn't mended into a space
-            except BadRow as bad:
-                yield number, bad
-            else:
-                yield number, row.replace(b"\n", b" ")
+        yield from _Scanner(text, reading.max_record_bytes).rows()
 
 
 class _Scanner:
-    """Finds where values end by their brackets alone, so one bad value doesn't hide the next."""
+    """Finds where values end by their brackets, so that one bad value doesn't hide the next."""
 
     def __init__(self, text: TextIO, most: int) -> None:
         self.text, self.most = text, most
-        self.buffer, self.start, self.line = "", 0, 1
+        self.buffer, self.start, self.line, self.indent = "", 0, 1, ""
+        self.of_strings: bool | None = None
 
-    def values(self) -> Iterator[tuple[int, str]]:
+    def rows(self) -> RawRows:
         in_array = False
         while first := self._next_character():
             if first == ("]" if in_array else "["):
@@ -74,25 +61,50 @@ class _Scanner:
             elif first in "]}":
                 raise self._broken(f"a stray '{first}'")
             else:
-                yield self.line, self._take(self._value_end())
+                yield self.line, self._next_row()
         if in_array:
             raise self._broken("the array never closes, so the file may be truncated")
 
     def _next_character(self) -> str:
         while True:
-            self._take(self._skip(_BETWEEN_VALUES, self.start))
+            _, newline, indent = self._take(self._skip(_BETWEEN_VALUES, self.start)).rpartition(
+                "\n"
+            )
+            self.indent = indent if newline else self.indent
             if self.start < len(self.buffer) or not self._read_more():
                 return self.buffer[self.start : self.start + 1]
 
-    def _value_end(self) -> int:
+    def _next_row(self) -> bytes | BadRow:
         while (end := self._end_in_buffer()) is None:
-            if len(self.buffer) - self.start > self.most:
-                raise self._broken(
-                    f"a value is larger than `max_record_bytes` ({self.most:,}), or never closes"
-                )
-            if not self._read_more():
-                raise self._broken("a value never closes, so the file may be truncated")
-        return end
+            if len(self.buffer) - self.start > self.most or not self._read_more():
+                break
+        row = None if end is None else self._as_row(self.buffer[self.start : end])
+        if not isinstance(row, bytes):
+            end = self._next_sibling(end or len(self.buffer)) or end
+        if end is None:
+            raise self._broken(
+                "a value never closes, so the file may be truncated, "
+                f"or it is larger than `max_record_bytes` ({self.most:,})"
+            )
+        value = self._take(end)
+        return row if isinstance(row, bytes) else self._as_row(value)
+
+    def _as_row(self, value: str) -> bytes | BadRow:
+        row, is_string = value.encode(errors="surrogateescape"), value.startswith('"')
+        self.of_strings = is_string if self.of_strings is None else self.of_strings
+        if self.of_strings and is_string:
+            row = b'{"text":' + row + b"}"
+        try:
+            parse_row(row)  # first, so that a line end inside a string isn't mended into a space
+        except BadRow as bad:
+            return bad
+        return row.replace(b"\n", b" ")
+
+    def _next_sibling(self, end: int) -> int | None:
+        """After a lost quote or brace, the layout still shows where the next element begins."""
+        sibling = re.compile(rf"\n(?:{re.escape(self.indent)}\{{|\]\s*\Z)")
+        match = sibling.search(self.buffer, self.start, end)
+        return match.start() if match else None
 
     def _end_in_buffer(self) -> int | None:
         nested = self.buffer[self.start] in "[{"

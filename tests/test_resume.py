@@ -9,6 +9,7 @@ import pytest
 
 from tests.support import Project, data_files, documents, wait_for, write_jsonl
 from tokenkiln.output.verifying import find_damage
+from tokenkiln.store.locks import locked
 
 
 @pytest.fixture(scope="module")
@@ -62,10 +63,11 @@ def runs_of(project, output):
 def test_a_run_killed_at_any_stage_resumes_to_the_same_bytes(project, job):
     values, expected = job
     recipe, output = project.recipe(**values, output="killed"), project.folder / "killed"
-    for stage, count in (("tokenize", 3), ("sort", 1), ("to_npy", 1)):
-        reached = lambda: len(project.entries(stage)) >= count  # noqa: B023, E731
-        interrupt(project, recipe, reached, signal.SIGKILL)
-        assert not output.exists() or find_damage(output) == []
+    with locked(project.folder / ".killed.tokenkiln-lock"):  # so no run finishes before its kill
+        for stage, count in (("tokenize", 3), ("sort", 1), ("to_npy", 1)):
+            reached = lambda: len(project.entries(stage)) >= count  # noqa: B023, E731
+            interrupt(project, recipe, reached, signal.SIGKILL)
+    assert not output.exists()
     finished = len(project.entries("tokenize"))
 
     assert project.run(recipe)["stages"]["tokenize"] == {"built": 0, "cached": finished}

@@ -3,10 +3,12 @@
 import shutil
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -130,7 +132,12 @@ def _serialize(table: pa.Table) -> memoryview:
         key: value for key, value in (table.schema.metadata or {}).items() if key == b"huggingface"
     }
     table = table.replace_schema_metadata(kept)
+    # `take` rewrites every buffer, and so clears what a reader happened to leave under nulls.
+    every_row = [None, pa.py_buffer(np.arange(len(table)))]  # pa.array would import pandas
+    indexes = pa.Array.from_buffers(pa.int64(), len(table), every_row)
     copied = pa.concat_batches(table.to_batches())
+    with suppress(pa.ArrowNotImplementedError):
+        copied = copied.take(indexes)
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_batch(copied)

@@ -218,6 +218,16 @@ def test_csv_separators_and_titles_are_detected(delimiter, title):
     assert read("a.csv", title.format(delimiter) + as_csv(TEXTS, delimiter)) == (TEXTS, {})
 
 
+def test_a_space_after_each_separator_is_not_text():
+    data = 'n, day, body\n1, 2026-01-02, "a, b"\nN/A, 2026-01-03, c\n3, 2026-01-04, d\n'
+    assert read("a.csv", data) == (["a, b", "c", "d"], {})
+
+
+def test_a_line_of_prose_above_an_array_is_one_bad_row():
+    texts, bad = read("a.json", "// exported today\n" + as_json(TEXTS))
+    assert texts == TEXTS and list(bad) == [1]
+
+
 def test_a_csv_cell_keeps_its_own_line_ends():
     assert read("a.csv", 'text\r\n"a\nb"\r\n"c\r\nd"\r\n')[0] == ["a\nb", "c\r\nd"]
 

@@ -1,6 +1,7 @@
 """The entry point: finding the commands, and turning errors into a few lines and an exit code."""
 
 import errno
+import io
 import os
 import pkgutil
 import sys
@@ -66,6 +67,8 @@ def explain(error: Exception) -> str:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # any text can be shown in any locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     # --verbose is accepted after a command too.
     arguments = sorted(sys.argv[1:], key=lambda argument: argument not in _VERBOSE)
     try:

@@ -28,6 +28,7 @@ class _Layout:
     delimiter: str
     header_line: int
     names: list[str]
+    is_spaced: bool
     confidence: tuple[bool, bool, float]
 
 
@@ -41,13 +42,15 @@ def read_csv(path: Path, encoding: str, reading: Reading) -> RawRows:
     names, width = layout.names, len(layout.names)
     was_converted = cache(partial(_has_only_crlf, path, encoding))
     with open_text(path, encoding, newline="") as text:
-        for line, cells in _records(text, layout.delimiter, reading.max_record_bytes):
+        for line, cells in _records(
+            text, layout.delimiter, reading.max_record_bytes, layout.is_spaced
+        ):
             if line <= layout.header_line:
                 continue
             if isinstance(cells, BadRow):
                 yield line, cells
             elif len(cells) < width or any(cell.strip() for cell in cells[width:]):
-                problem = f"{len(cells)} cells under a header of {width}"
+                problem = f"{len(cells)} cell(s) under a header of {width}"
                 yield line, BadRow(f"{problem}; check its quotes, or the source's `delimiter`")
             else:
                 if any("\r" in cell for cell in cells) and was_converted():
@@ -63,7 +66,9 @@ def _has_only_crlf(path: Path, encoding: str) -> bool:
         return isinstance(text.newlines, str)
 
 
-def _records(text: TextIO, delimiter: str, most: int) -> Iterator[tuple[int, list[str] | BadRow]]:
+def _records(
+    text: TextIO, delimiter: str, most: int, is_spaced: bool = False
+) -> Iterator[tuple[int, list[str] | BadRow]]:
     """Rows that aren't blank. After a broken one, reading resumes on its second line."""
     lines = bounded_lines(text, most)
     again: deque[tuple[int, str | None]] = deque()
@@ -78,7 +83,9 @@ def _records(text: TextIO, delimiter: str, most: int) -> Iterator[tuple[int, lis
 
     while True:
         try:
-            for cells in csv.reader(feed(), delimiter=delimiter, strict=True):
+            for cells in csv.reader(
+                feed(), delimiter=delimiter, strict=True, skipinitialspace=is_spaced
+            ):
                 if any(map(str.strip, cells)):
                     yield used[0][0], cells
                 used.clear()
@@ -112,9 +119,11 @@ def _detect_layout(head: str, reading: Reading) -> _Layout:
     return best
 
 
-def _layout_with(delimiter: str, head: str, reading: Reading) -> _Layout | None:
+def _layout_with(
+    delimiter: str, head: str, reading: Reading, is_spaced: bool = False
+) -> _Layout | None:
     """The header is the first row with a known name, else the first full row of the usual width."""
-    sample = _records(io.StringIO(head, newline=""), delimiter, len(head))
+    sample = _records(io.StringIO(head, newline=""), delimiter, len(head), is_spaced)
     rows = [
         (line, [cell.strip() for cell in cells])
         for line, cells in islice(sample, _SAMPLE_ROWS)
@@ -134,12 +143,15 @@ def _layout_with(delimiter: str, head: str, reading: Reading) -> _Layout | None:
     if not (found := named or full):
         return None
     line, names = found[0]
+    header = next(islice(io.StringIO(head, newline=""), line - 1, None))
+    if not is_spaced and header.count(delimiter + " ") == header.count(delimiter) > 0:
+        return _layout_with(delimiter, head, reading, is_spaced=True)
     while len(names) > 1 and not names[-1]:
         names.pop()
     below = [cells for number, cells in rows if number > line]
     fitting = sum(len(cells) >= len(names) and not any(cells[len(names) :]) for cells in below)
     agreement = fitting / len(below) if below else 1
-    return _Layout(delimiter, line, names, (bool(named), len(names) > 1, agreement))
+    return _Layout(delimiter, line, names, is_spaced, (bool(named), len(names) > 1, agreement))
 
 
 def _is_filled(cells: list[str]) -> bool:

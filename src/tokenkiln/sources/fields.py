@@ -1,6 +1,7 @@
 """Finding the column that holds the text."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,19 +9,22 @@ from tokenkiln.errors import RecipeError, suggestion
 from tokenkiln.sources.rows import BadRow, Row, json_kind
 
 TEXT_FIELDS = ("text", "content", "sequence")
-_NUMBER = re.compile(r"(?i)\s*([-+]?[\d.,]+(e[-+]?\d+)?|true|false|nan|)\s*")
+_NOT_WORDS = re.compile(r"(?i)[\W\d_]*|\s*(true|false|nan|null|#?n/?a|-?[\d.]+e[-+]?\d+)\s*")
 
 
 def survey_columns(rows: Iterable[Row], *, untyped: bool) -> dict[str, bool]:
-    """Each column, and whether it holds text. In `untyped` rows (CSV) numbers are strings too."""
-    columns: dict[str, bool] = {}
+    """Each column, and whether it holds text.
+
+    In `untyped` rows (CSV) numbers and dates are strings too, so most filled cells must be words.
+    """
+    votes: Counter[str] = Counter()
     for row in rows:
         for name, value in row.items():
-            if not columns.get(name):
-                columns[name] = isinstance(value, str) and not (
-                    untyped and name not in TEXT_FIELDS and _NUMBER.fullmatch(value)
-                )
-    return columns
+            if not untyped or name in TEXT_FIELDS:
+                votes[name] += isinstance(value, str)
+            else:
+                votes[name] += bool(value.strip()) * (-1 if _NOT_WORDS.fullmatch(value) else 1)
+    return {name: count > 0 for name, count in votes.items()}
 
 
 def text_field(columns: dict[str, bool], chosen: str | None, file: str) -> str:

@@ -1,6 +1,7 @@
 """Reading JSON: one object a line, an array, or objects laid out over several lines."""
 
 import re
+from itertools import dropwhile
 from pathlib import Path
 from typing import TextIO
 
@@ -10,7 +11,7 @@ from tokenkiln.sources.streams import HEAD_BYTES, bounded_lines, open_text
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _TO_BRACKET = re.compile(rf'(?:[^"\[\]{{}}]++|{_STRING})*+', re.DOTALL)
-_SCALAR = re.compile(rf'(?:[^"\[\]{{}},]++|{_STRING})*+', re.DOTALL)
+_SCALAR = re.compile(rf'(?:[^"\[\]{{}},\n]++|{_STRING})*+', re.DOTALL)
 _BETWEEN_VALUES = re.compile(r"[\s,\ufeff\x1a]*")
 _READ_CHARACTERS = 2**20
 
@@ -20,6 +21,7 @@ def has_one_row_a_line(path: Path, encoding: str) -> bool:
     with open_text(path, encoding) as text:
         head = text.read(HEAD_BYTES)
     lines = [line.rstrip() for line in head.split("\n") if line.strip()][:20]
+    lines = list(dropwhile(lambda line: not line.lstrip().startswith(("[", "{")), lines))
     if not lines:
         return True
     first, rest = lines[0].lstrip(), lines[1:]

@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# Tests use a reader or a file from each of these. Their dependencies are large, and not needed.
+TEST_ONLY := megatron-core==0.16.1 datatrove==0.10.1
 
 .PHONY: demo test lint bench constraints
 
@@ -34,4 +36,5 @@ $(VENV)/.core: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-deps $(TEST_ONLY)
 	touch $@ $(VENV)/.core

@@ -26,6 +26,8 @@ class Account:
         self.dropped: Counter[str] = Counter()
         self.details: dict[str, Any] = {}
         self.warnings: list[str] = []
+        self.exhibits: dict[str, Any] = {}
+        """What report.html shows and the manifest doesn't: samples, and figures by source."""
         self._with_bad_rows: dict[str, list[tuple[Entry, Shard | None]]] = defaultdict(list)
 
     def add(self, entry: Entry, file: str, shard: Shard | None, *, passes_on: bool = False) -> None:

@@ -1,0 +1,189 @@
+"""The object that a trainer iterates: it runs the lanes, and keeps the place and the counts."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from operator import index
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import IterableDataset, get_worker_info
+
+from tokenkiln.errors import RecipeError
+from tokenkiln.loaders import state
+from tokenkiln.loaders.collectives import evened_out, from_leader
+from tokenkiln.loaders.counts import Counts
+from tokenkiln.loaders.dealing import deal
+from tokenkiln.loaders.lanes import Collator, Lane, Step, in_workers
+from tokenkiln.loaders.layouts import Batch
+from tokenkiln.loaders.options import Objective
+from tokenkiln.loaders.planning import Plan, Position
+from tokenkiln.loaders.ranks import Ranks
+from tokenkiln.loaders.source import WHOLE, Share
+from tokenkiln.loaders.state import Progress
+from tokenkiln.loaders.zigzag import shard
+
+
+class Loader(IterableDataset[Batch]):
+    """One iteration is one epoch, with the same number of steps on every rank.
+
+    It is also an IterableDataset of whole batches, for a DataLoader with `batch_size=None`.
+    """
+
+    def __init__(self, plan: Plan, collator: Collator, ranks: Ranks) -> None:
+        self._plan, self._collator, self._ranks = plan, collator, ranks
+        self._is_stream = plan.source.tape is None
+        # Shared, so that set_epoch reaches the persistent workers of a DataLoader around this one.
+        self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()
+        self._progress = Progress(0)
+        self._is_resuming = self._is_epoch_new = self._has_warned = False
+        self.counts = Counts()
+        """Of the latest iteration, on this rank."""
+
+    @property
+    def epoch(self) -> int:
+        return int(self._epoch)
+
+    @property
+    def objective(self) -> Objective:
+        return "mlm" if self._collator.masker else "causal"
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the order and the masks. A loaded state of the same epoch keeps its place."""
+        if not (self._is_resuming and epoch == self._progress.epoch):
+            self._epoch.fill_(index(epoch))
+            self._progress = Progress(self.epoch)
+            self._is_resuming, self._is_epoch_new = False, True
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the last batch that was handed out, as plain values."""
+        is_current = self._progress.epoch == self.epoch
+        return state.save(self._progress if is_current else Progress(self.epoch), self._plan)
+
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        """Make the next iteration the rest of the saved epoch."""
+        progress = state.load(saved, self._plan)
+        progress.check_layout(self._layout())
+        # StatefulDataLoader loads only when it is iterated, after the trainer's set_epoch.
+        if not (progress.is_finished and self._is_epoch_new and progress.epoch < self.epoch):
+            self._epoch.fill_(progress.epoch)
+            self._progress, self._is_resuming = progress, True
+
+    def count_steps(self) -> int:
+        """The steps in the whole of this epoch. It plans the epoch, but reads no tokens."""
+        if self._is_stream:
+            raise RecipeError("A stream's steps are unknown until it ends. Train by a step count.")
+        batches = replace(self._plan, epoch=self.epoch).batches(Position(), Counts())
+        steps = deal(batches, self._ranks.data.of, self._plan.options.drop_last, Counts())
+        return sum(1 for _ in steps)
+
+    def __iter__(self) -> Iterator[Batch]:
+        is_resuming = self._is_resuming and self._progress.epoch == self.epoch
+        start = self._progress if is_resuming else Progress(self.epoch)
+        start.check_layout(self._layout())
+        self._is_resuming = self._is_epoch_new = False
+        self._progress, lanes = self._lanes(start)
+        self.counts = Counts()
+        return self._batches(lanes, self._progress)
+
+    def _batches(self, lanes: list[Lane], start: Progress) -> Iterator[Batch]:
+        steps, counts = self._steps(lanes, start), self.counts
+        if self._is_collective() and self._ranks.context_group:
+            steps = from_leader(steps, self._ranks.context_group)
+        pins = self._plan.options.pin_memory and not get_worker_info() and torch.cuda.is_available()
+        for step, progress in steps:
+            if counts is self.counts and not self._is_resuming:  # else a later call has taken over
+                self._progress = progress
+            counts.add(step.counts)
+            self._warn(step.counts, counts)
+            if batch := step.batch:
+                if self._ranks.context:
+                    batch = shard(batch, self._ranks.context, self.objective == "causal")
+                yield {name: _to_torch(value, pins) for name, value in batch.items()}
+
+    def _steps(self, lanes: list[Lane], progress: Progress) -> Iterator[tuple[Step, Progress]]:
+        def followed(steps: Iterator[Step]) -> Iterator[Step]:
+            nonlocal progress
+            for step in steps:
+                progress = self._advanced(progress, step)
+                yield step
+
+        has_workers = self._plan.options.num_workers and not get_worker_info()
+        steps = followed(in_workers(lanes) if has_workers else lanes[0].steps())
+        if self._is_collective() and self._ranks.data_group:
+            steps = evened_out(steps, self._ranks.data_group)
+        for step in steps:
+            yield step, progress
+
+    def _lanes(self, start: Progress) -> tuple[Progress, list[Lane]]:
+        """This process's lanes in the order of their turns, and the progress that they begin at."""
+        worker, rank = get_worker_info(), self._ranks.data
+        count = worker.num_workers if worker else max(self._plan.options.num_workers, 1)
+        numbers = [worker.id] if worker else [(start.turn + n) % count for n in range(count)]
+        plans = len(numbers) if self._is_stream else 1
+        positions = (None,) * plans if start.is_finished else start.positions
+        positions = positions or (Position(),) * plans
+        plan, lanes = replace(self._plan, epoch=start.epoch), []
+        for number in numbers:
+            lane = Lane(number, plan, self._collator, positions[number % plans], rank)
+            if not self._is_stream:  # all lanes of all ranks follow one plan
+                lane = replace(lane, skip=start.turn if start.layout else number, stride=count)
+            elif self._is_collective():
+                share = Share(number * rank.of + rank.number, count * rank.of)
+                lane = replace(lane, plan=replace(plan, share=share), rank=WHOLE)
+            else:  # ranks that can't talk stay in step by each reading what all of them read
+                lane = replace(lane, plan=replace(plan, share=Share(number, count)))
+            lanes.append(lane)
+        turn = lanes[0].skip if worker else numbers[0]
+        return Progress(start.epoch, positions, turn, self._layout()), lanes
+
+    def _advanced(self, progress: Progress, step: Step) -> Progress:
+        positions = list(progress.positions)
+        positions[step.lane % len(positions)] = step.position
+        worker = get_worker_info()
+        turn = worker.num_workers - 1 if worker else (step.lane + 1) % len(positions)
+        return Progress(progress.epoch, tuple(positions), turn, progress.layout)
+
+    def _is_collective(self) -> bool:
+        ranks = self._ranks
+        can_talk = ranks.data_group is not None or ranks.data.of == 1
+        return self._is_stream and can_talk and not get_worker_info()
+
+    def _layout(self) -> dict[str, Any]:
+        worker, rank = get_worker_info(), self._ranks.data
+        layout: dict[str, Any] = {}
+        if self._is_stream:
+            layout = {
+                "rank": rank.number,
+                "world_size": rank.of,
+                "num_workers": max(self._plan.options.num_workers, 1),
+                "process_group": rank.of > 1 and self._is_collective(),
+            }
+        if worker:
+            layout |= {"world_size": rank.of, "num_workers": worker.num_workers}
+            layout["worker"] = worker.id
+        return layout
+
+    def _warn(self, latest: Counts, total: Counts) -> None:
+        if latest.truncated and not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                f"Records over max_seq_length={self._plan.max_seq_length} tokens are truncated; "
+                "`loader.counts.truncated` counts them. To keep them whole, raise max_seq_length "
+                "or pass overlong='split'.",
+                stacklevel=3,
+            )
+        if latest.remainder and not total.steps and not self._is_stream:
+            warnings.warn(
+                f"This iteration has no steps: {latest.remainder} sequences don't make a batch "
+                f"for each of {self._ranks.data.of} ranks.",
+                stacklevel=3,
+            )
+
+
+def _to_torch(value: Any, pins: bool) -> Any:
+    if not isinstance(value, np.ndarray):
+        return value
+    tensor = torch.from_numpy(value)
+    return tensor.pin_memory() if pins else tensor

@@ -1,0 +1,115 @@
+"""Sources whose tokens are all on disk: any rank can plan the whole epoch from the offsets."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tokenkiln.errors import DataError, RecipeError
+from tokenkiln.loaders.pieces import Pieces, Tape, whole
+from tokenkiln.loaders.shuffling import permuted
+from tokenkiln.loaders.source import Chunk, Cursor, Share, Vocabulary
+from tokenkiln.output.dataset import Dataset, open_dataset
+from tokenkiln.records.ragged import Array, offsets_from
+from tokenkiln.store.files import digest_json
+
+CHUNK_RECORDS = 8192
+"""The window of best-fit packing. Saved states depend on it."""
+
+
+@dataclass(frozen=True)
+class MappedRecords:
+    vocabulary: Vocabulary
+    fingerprint: str
+    tape: Tape
+    offsets: list[Array]
+    reopen: Callable[[], "MappedRecords"]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.reopen, ()  # a spawned worker maps the files again; pickle would copy them
+
+    def chunks(self, cursor: Cursor, key: int | None, share: Share) -> Iterator[Chunk]:
+        firsts = offsets_from([len(offsets) - 1 for offsets in self.offsets])
+        for records, after in _in_order(int(firsts[-1]), cursor, key):
+            yield Chunk(self._locate(records, firsts), self.tape, after)
+
+    def _locate(self, records: Array, firsts: Array) -> Pieces:
+        order = np.argsort(records)
+        addresses, lengths = np.empty((2, len(records)), np.int64)
+        for file, (low, high) in enumerate(pairwise(np.searchsorted(records[order], firsts))):
+            if low < high:
+                places = order[low:high]
+                rows = records[places] - firsts[file]
+                starts = self.offsets[file][rows]
+                addresses[places] = starts + self.tape.starts[file]
+                lengths[places] = self.offsets[file][rows + 1] - starts
+        return whole(records, addresses, lengths)
+
+
+@dataclass(frozen=True)
+class MappedBlocks:
+    """The same tokens as equal blocks, which are shuffled in the records' stead."""
+
+    records: MappedRecords
+    size: int
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.records.vocabulary
+
+    @property
+    def fingerprint(self) -> str:
+        return self.records.fingerprint
+
+    @property
+    def tape(self) -> Tape:
+        return self.records.tape
+
+    def chunks(self, cursor: Cursor, key: int | None, share: Share) -> Iterator[Chunk]:
+        for blocks, after in _in_order(self.tape.starts[-1] // self.size, cursor, key):
+            yield Chunk(whole(blocks, blocks * self.size, self.size), self.tape, after)
+
+
+def _in_order(count: int, cursor: Cursor, key: int | None) -> Iterator[tuple[Array, Cursor]]:
+    for first in range(cursor[1], count, CHUNK_RECORDS):
+        stop = min(first + CHUNK_RECORDS, count)
+        yield permuted(np.arange(first, stop), count, key), (0, stop)
+
+
+def open_prepared(source: str | PathLike[str] | Dataset, split: str) -> MappedRecords:
+    dataset = source if isinstance(source, Dataset) else open_dataset(source)
+    try:
+        records = dataset[split]
+    except KeyError as error:
+        raise RecipeError(error.args[0]) from None
+    if not len(records):
+        raise DataError(f"The split '{split}' of {dataset.path} has no records. Choose another.")
+    manifest = dataset.manifest
+    facts = manifest["tokenizer"]
+    vocabulary = Vocabulary.of(facts["name"], dataset.path / "tokenizer", facts)
+    checksums = {
+        name: listed
+        for name, listed in manifest["files"].items()
+        if name.startswith(f"{split}/") and name.endswith(".npy")
+    }
+    fingerprint = digest_json(checksums)
+    closing_ids = set(vocabulary.special_ids) - {facts["unk_token_id"]} | {facts["eos_token_id"]}
+    end_tokens = len(closing_ids.intersection(records[0][-1:].tolist()))
+    tape = Tape(records._tokens, records._masks, end_tokens)
+    reopen = partial(_reopen, dataset.path, split, fingerprint)
+    return MappedRecords(vocabulary, fingerprint, tape, records._offsets, reopen)
+
+
+def _reopen(path: Path, split: str, fingerprint: str) -> MappedRecords:
+    records = open_prepared(path, split)
+    if records.fingerprint != fingerprint:
+        raise DataError(
+            f"{path} has been rebuilt since this loader opened it. Train from a copy, or start "
+            "a new loader on the new data."
+        )
+    return records

@@ -1,0 +1,62 @@
+"""What the planner needs of a source: its records, a chunk at a time, from any cursor."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from tokenkiln.loaders.pieces import Pieces, Tape
+
+Cursor = tuple[int, int]
+"""A file's place in the epoch's order, and a row's place in that file."""
+
+
+class Share(NamedTuple):
+    """One of several equal parts."""
+
+    number: int
+    of: int
+
+
+WHOLE = Share(0, 1)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    records: Pieces
+    """Whole records, in the epoch's order. A blank one has no tokens."""
+    tape: Tape
+    after: Cursor
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    name: str
+    folder: Path
+    size: int
+    pad_id: int
+    mask_id: int | None
+    special_ids: tuple[int, ...]
+
+    @classmethod
+    def of(cls, name: str, folder: Path, facts: Mapping[str, Any]) -> "Vocabulary":
+        roles = [facts.get(f"{role}_token_id") for role in ("pad", "eos", "bos", "mask")]
+        special = {*facts["special_tokens"].values(), *roles} - {None}
+        pad_id = next((number for number in roles[:2] if number is not None), 0)
+        return cls(name, folder, facts["vocab_size"], pad_id, roles[3], tuple(sorted(special)))
+
+
+class Source(Protocol):
+    @property
+    def vocabulary(self) -> Vocabulary: ...
+
+    @property
+    def fingerprint(self) -> str:
+        """Tells a saved state whether this is the data that it was saved on."""
+
+    @property
+    def tape(self) -> Tape | None:
+        """All the tokens. None for a stream, whose chunks each bring their own."""
+
+    def chunks(self, cursor: Cursor, key: int | None, share: Share) -> Iterator[Chunk]:
+        """A share of the epoch that the key orders. Without a key, in the stored order."""

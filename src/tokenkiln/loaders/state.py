@@ -1,0 +1,106 @@
+"""How far an epoch has come, and its saved form: plain values that any checkpoint can hold."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import orjson
+
+from tokenkiln.errors import RecipeError
+from tokenkiln.loaders.packing import Packer
+from tokenkiln.loaders.pieces import from_lists
+from tokenkiln.loaders.planning import Plan, Position
+
+VERSION = 1
+"""Raise it with any change to the order of an epoch's batches."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    epoch: int
+    positions: tuple[Position | None, ...] = ()
+    """One for each plan that is followed, None where it has finished; none before the start."""
+    turn: int = 0
+    """Which lane gives the next batch; or, in another DataLoader's worker, the steps to skip."""
+    layout: dict[str, Any] = field(default_factory=dict)
+    """What must not change before the epoch ends. Mostly nothing, for a prepared data set."""
+
+    @property
+    def is_finished(self) -> bool:
+        return bool(self.positions) and all(position is None for position in self.positions)
+
+    def check_layout(self, layout: dict[str, Any]) -> None:
+        if self.layout and not self.is_finished and self.layout != layout:
+            remedy = (
+                "A stream resumes only on the layout that saved it, each rank from its own state. "
+                "Restore that layout, or prepare the data with `tokenkiln run`: a prepared data "
+                "set resumes on any."
+                if "rank" in self.layout
+                else "Another DataLoader's workers resume only on the layout that saved them. To "
+                "change it between runs, give `num_workers` to this loader instead."
+            )
+            raise RecipeError(f"{_differences(self.layout, layout)} {remedy}")
+
+
+def save(progress: Progress, plan: Plan) -> dict[str, Any]:
+    positions = [
+        position and [position[0], position[1].tolist(), position[2].tolist(), position[3]]
+        for position in progress.positions
+    ]
+    # One string, because torch.distributed.checkpoint loads only into a state of the same shape.
+    place = {"positions": positions, "turn": progress.turn, "layout": progress.layout}
+    return {
+        "version": VERSION,
+        "epoch": progress.epoch,
+        "settings": _settings(plan),
+        "packer": asdict(plan.packer),
+        "place": orjson.dumps(place).decode(),
+    }
+
+
+def load(state: Mapping[str, Any], plan: Plan) -> Progress:
+    try:
+        if state["version"] != VERSION:
+            raise ValueError(f"version {state['version']}")
+        settings, packer = dict(state["settings"]), Packer(**state["packer"])
+        place = orjson.loads(state["place"])
+        positions = tuple(saved and _position(*saved) for saved in place["positions"])
+        progress = Progress(int(state["epoch"]), positions, place["turn"], place["layout"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise RecipeError(
+            f"This is not a state that this version's loaders saved ({error!r}). "
+            "Pass what `state_dict()` returned."
+        ) from error
+    saved, current = settings, _settings(plan)
+    if plan.source.tape is None:
+        saved, current = saved | asdict(packer), current | asdict(plan.packer)
+    if saved != current:
+        raise RecipeError(
+            f"{_differences(saved, current)} Resuming would lose or repeat records. Restore the "
+            "data and the settings, or start a new epoch without the state."
+        )
+    if packer == plan.packer or not positions or positions[0] is None:
+        return progress
+    if progress.layout:
+        raise RecipeError(
+            f"{_differences(asdict(packer), asdict(plan.packer))} To change a batch's size "
+            "between runs, give `num_workers` to this loader, not to a DataLoader around it."
+        )
+    position = replace(plan, epoch=progress.epoch).repacked(positions[0], packer)
+    return replace(progress, positions=(position,))
+
+
+def _position(cursor: list[int], carried: list[list[int]], ids: list[int], taken: int) -> Position:
+    return Position((cursor[0], cursor[1]), from_lists(carried), np.array(ids, np.uint32), taken)
+
+
+def _settings(plan: Plan) -> dict[str, Any]:
+    ordering = plan.options.model_dump(include={"seed", "shuffle", "overlong", "blocks"})
+    return {"data": plan.source.fingerprint, "max_seq_length": plan.max_seq_length, **ordering}
+
+
+def _differences(saved: Mapping[str, Any], current: Mapping[str, Any]) -> str:
+    names = [name for name in {**saved, **current} if saved.get(name) != current.get(name)]
+    then, now = (", ".join(f"{n}={side.get(n)}" for n in names) for side in (saved, current))
+    return f"The state was saved with {then}, but this loader has {now}."

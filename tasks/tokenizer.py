@@ -3,14 +3,35 @@
 from pathlib import Path
 
 from tokenkiln.output.publishing import check_before_run
+from tokenkiln.remote.urls import file_name
+from tokenkiln.settings import is_url
+from tokenkiln.store.files import FileRef
 from tokenkiln.tasks.kiln import Kiln
 from tokenkiln.token_recipe import TokenRecipe
 from tokenkiln.tokenizers.encoder import Tokenizer
+from tokenkiln.tokenizers.locating import locate_remote
 from tokenkiln.tokenizers.preparing import preparation
+from tokenkiln.tokenizers.spec import TokenizerSpec
 
 
 def load_tokenizer(kiln: Kiln, recipe: TokenRecipe) -> Tokenizer:
     spec = recipe.tokenizer
-    check_before_run(Path(recipe.output), [Path(spec.path)] if Path(spec.path).exists() else [])
-    job = kiln.call("find tokenizer", Path(spec.path).name, preparation, spec)
-    return Tokenizer.of(kiln.build(job), spec)
+    if is_url(spec.path):
+        job = preparation(spec, _fetch(kiln, spec))
+    else:
+        check_before_run(Path(recipe.output), [Path(spec.path)] if Path(spec.path).exists() else [])
+        job = kiln.call("find tokenizer", file_name(spec.name), preparation, spec)
+    prepared = kiln.build(job)
+    kiln.account.note(prepared)
+    return Tokenizer.of(prepared, spec)
+
+
+def _fetch(kiln: Kiln, spec: TokenizerSpec) -> dict[str, FileRef]:
+    from tokenkiln.remote.downloading import DOWNLOADED, Landing, download
+
+    files = kiln.call("find tokenizer", file_name(spec.name), locate_remote, spec)
+    landing = Landing(kiln.workspace.root)
+    entries = kiln.build_all(
+        download(file, landing).about(file_name(file.name)) for file in files.values()
+    )
+    return {name: entry.file(DOWNLOADED) for name, entry in zip(files, entries, strict=True)}

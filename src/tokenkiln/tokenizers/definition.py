@@ -1,6 +1,6 @@
 """Reading a tokenizer.json, and the settings beside it, without importing transformers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,9 @@ _USUAL_SPELLINGS = {
     "mask": ("<mask>", "[MASK]"),
 }
 _ADDED_TOKEN = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
-_UNTYPEABLE = "\U0010fffe"  # a noncharacter
+# Noncharacters, around a space that word splitting never leaves inside a token.
+_UNTYPEABLE = "\U0010fffe \U0010fffe"
+_GPT2_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?[^\s\p{L}\p{N}]+"
 
 
 def read_settings(folder: Path) -> Json:
@@ -32,6 +34,8 @@ def read_settings(folder: Path) -> Json:
 def read_definition(folder: Path) -> Json:
     """tokenizer.json as the engines get it: no truncation, no padding, nothing added."""
     definition: Json = orjson.loads((folder / "tokenizer.json").read_text("utf-8-sig"))
+    if not isinstance(definition.get("model"), dict):
+        raise RecipeError("it is JSON, but not a tokenizer.json. Name that file, or its folder.")
     if definition["model"].get("dropout"):
         raise RecipeError("it has BPE dropout, so its ids are random. Set `dropout` in it to null.")
     added = definition.get("added_tokens") or []
@@ -65,6 +69,71 @@ def role_ids(folder: Path, id_of: Callable[[str], int | None], size: int) -> dic
     return ids
 
 
+def declared_specials(folder: Path) -> list[str]:
+    """The tokens that the settings call special, whatever tokenizer.json says of them."""
+    settings = read_settings(folder)
+    listed = (settings.get("added_tokens_decoder") or {}).values()
+    tokens = [token for token in listed if token.get("special")]
+    for key in ("additional_special_tokens", "extra_special_tokens"):
+        more = settings.get(key) or []
+        tokens += more.values() if isinstance(more, dict) else more
+    return [spelling for spelling in map(_spelling, tokens) if spelling]
+
+
+def byte_level_definition(pattern: str, model: Json, specials: Mapping[str, int]) -> Json:
+    """A tokenizer.json that cuts words by a regex, and gives its model their bytes."""
+    return {
+        "version": "1.0",
+        "added_tokens": added_specials(specials),
+        "normalizer": None,
+        "pre_tokenizer": _split_then_bytes(pattern),
+        "post_processor": None,
+        "decoder": _split_then_bytes(pattern)["pretokenizers"][-1],
+        "model": model,
+    }
+
+
+def added_specials(specials: Mapping[str, int]) -> list[Json]:
+    return [
+        {"id": specials[token], "content": token, **_ADDED_TOKEN, "special": True}
+        for token in sorted(specials, key=specials.__getitem__)
+    ]
+
+
+def merges_of(ranks: Mapping[str, int]) -> list[tuple[str, str]]:
+    """The merges of a BPE that joins whichever two neighbours make the token of least rank."""
+    return [
+        (token[:cut], token[cut:])
+        for token in sorted(ranks, key=ranks.__getitem__)
+        for cut in range(1, len(token))
+        if token[:cut] in ranks and token[cut:] in ranks
+    ]
+
+
+def without_digits_step(definition: Json) -> Json | None:
+    """The same words from one regex, where Digits comes before GPT-2's. fastokens is slow on two.
+
+    Digits ends a piece before each number, so no space joins one, and white space before one
+    stays whole, as it does at the end of a text.
+    """
+    match (definition.get("pre_tokenizer") or {}).get("pretokenizers"):
+        case [
+            {"type": "Digits", "individual_digits": individual},
+            {"type": "ByteLevel", "add_prefix_space": False} as byte_level,
+        ] if byte_level.get("use_regex", True):
+            number = r"\p{N}" if individual else r"\p{N}+"
+            pattern = rf"{_GPT2_WORDS}|{number}|\s+(?![^\s\p{{N}}])|\s+"
+            return definition | {"pre_tokenizer": _split_then_bytes(pattern)}
+    return None
+
+
+def _split_then_bytes(pattern: str) -> Json:
+    split = {"pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
+    as_bytes = {"add_prefix_space": False, "trim_offsets": True, "use_regex": False}
+    steps = [{"type": "Split", **split}, {"type": "ByteLevel", **as_bytes}]
+    return {"type": "Sequence", "pretokenizers": steps}
+
+
 def protect(definition: Json, spellings: set[str]) -> None:
     """Make these tokens unreachable from text, keeping every id.
 
@@ -85,7 +154,10 @@ def protect(definition: Json, spellings: set[str]) -> None:
             model["merges"] = [
                 pair for pair in pairs if spellings.isdisjoint([*pair, "".join(pair)])
             ]
+    if model.get("unk_token"):
+        model["unk_token"] = hidden(model["unk_token"])
     for token in definition["added_tokens"]:
+        token["special"] = token["special"] or token["content"] in spellings
         token["content"] = hidden(token["content"])
 
 

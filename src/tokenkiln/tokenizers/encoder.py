@@ -10,26 +10,40 @@ from tokenkiln.records.ragged import Ragged
 from tokenkiln.store.files import FileRef
 from tokenkiln.store.stages import UNKEYED
 from tokenkiln.store.workspace import Entry
-from tokenkiln.tokenizers.engines import Engine, FastokensEngine, PythonEngine, TokenizersEngine
+from tokenkiln.tokenizers.engines import (
+    Engine,
+    FastokensEngine,
+    PythonEngine,
+    SentencePieceEngine,
+    TokenizersEngine,
+)
 from tokenkiln.tokenizers.guard import SAMPLE_FRACTION, sample_agrees, try_encode
 from tokenkiln.tokenizers.spec import TokenizerSpec
 
-FOLDER, DEFINITION = "tokenizer", "engine.json"
+FOLDER = "tokenizer"
+DEFINITION, FAST_DEFINITION, PIECES = "engine.json", "fast-engine.json", "engine.model"
 _MOST_LOADED = 4
 _loaded: dict[tuple[str, str], Engine] = {}
 
 
 def load_engine(name: str, digest: str, prepared: Path) -> Engine:
     """Load an engine from a prepared tokenizer's folder, once in each process."""
-    if (name, digest) not in _loaded:
-        if len(_loaded) == _MOST_LOADED:
-            del _loaded[next(iter(_loaded))]
-        if name == "python":
-            _loaded[name, digest] = PythonEngine(prepared / FOLDER)
-        else:
-            engine = FastokensEngine if name == "fastokens" else TokenizersEngine
-            _loaded[name, digest] = engine((prepared / DEFINITION).read_text("utf-8"))
-    return _loaded[name, digest]
+    if (engine := _loaded.get((name, digest))) is None:
+        for oldest in list(_loaded)[: 1 - _MOST_LOADED]:
+            _loaded.pop(oldest, None)
+        engine = _loaded[name, digest] = _load(name, prepared)
+    return engine
+
+
+def _load(name: str, prepared: Path) -> Engine:
+    if name == "python":
+        return PythonEngine(prepared / FOLDER)
+    if name == "sentencepiece":
+        return SentencePieceEngine((prepared / PIECES).read_bytes())
+    if name == "tokenizers":
+        return TokenizersEngine((prepared / DEFINITION).read_text("utf-8"))
+    own = FAST_DEFINITION if (prepared / FAST_DEFINITION).exists() else DEFINITION
+    return FastokensEngine((prepared / own).read_text("utf-8"))
 
 
 @dataclass(frozen=True)
@@ -66,22 +80,13 @@ class Tokenizer:
     name: str
     encoder: Encoder
     facts: dict[str, Any]
-    """For the manifest: vocab_size, dtype, special_tokens, and ids such as eos_token_id."""
+    """For the manifest: vocab_size, model_vocab_size, dtype, special_tokens, eos_token_id, ..."""
     files: dict[str, FileRef]
     """The output's tokenizer/ folder."""
 
     @classmethod
     def of(cls, prepared: Entry, spec: TokenizerSpec) -> "Tokenizer":
         facts = dict(prepared.facts["tokenizer"])
-        for setting in ("eos_token_id", "bos_token_id", "pad_token_id"):
-            if (chosen := getattr(spec, setting)) is None:
-                continue
-            if chosen >= facts["vocab_size"]:
-                raise RecipeError(
-                    f"tokenizer.{setting} is {chosen}, but the ids of {spec.path} end at "
-                    f"{facts['vocab_size'] - 1}. Choose one of its ids."
-                )
-            facts[setting] = chosen
         fraction = 1.0 if spec.check == "all" else SAMPLE_FRACTION
         engines = prepared.facts["engines"]
         encoder = Encoder(
@@ -95,7 +100,7 @@ class Tokenizer:
         files = {
             name: file for name, file in prepared.files().items() if name.startswith(f"{FOLDER}/")
         }
-        return cls(spec.path, encoder, facts, files)
+        return cls(spec.name, encoder, facts, files)
 
     def required_id(self, role: str, otherwise: str) -> int:
         """The id of a role such as `eos`, or an error that offers another setting too."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Protocol
 
@@ -60,6 +60,27 @@ class FastokensEngine:
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self.tokenizer.decode(list(ids)))
+
+
+class SentencePieceEngine:
+    def __init__(self, model: bytes) -> None:
+        from sentencepiece import SentencePieceProcessor
+
+        self.processor = SentencePieceProcessor(model_proto=model)
+
+    def encode(self, texts: list[str]) -> Ragged:
+        return _ragged([self.processor.encode(text) for text in texts])
+
+    def decode(self, ids: Sequence[int]) -> str:
+        processor, parts = self.processor, []
+        known = (number for number in ids if number < len(processor))
+        for is_special, group in groupby(known, self.is_special):
+            run = list(group)
+            parts += processor.id_to_piece(run) if is_special else [processor.decode(run)]
+        return "".join(parts)
+
+    def is_special(self, number: int) -> bool:
+        return bool(self.processor.is_control(number) or self.processor.is_unknown(number))
 
 
 class PythonEngine:

@@ -1,51 +1,131 @@
-"""Finding a tokenizer's files, on disk or on the Hugging Face hub."""
+"""Finding a tokenizer's files: on disk, on the Hugging Face hub or at a URL."""
 
 import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
 from tokenkiln.errors import RecipeError, TransientError
-from tokenkiln.store.files import FileRef, hash_file
+from tokenkiln.remote.urls import file_name
+from tokenkiln.store.files import FileRef, read_json
 from tokenkiln.tokenizers.spec import TokenizerSpec
 
+if TYPE_CHECKING:
+    from tokenkiln.remote.downloading import RemoteFile
+
+Kind = Literal["definition", "pieces", "ranks", "python"]
+CHOICES = "tokenkiln.json"
+"""In an output's tokenizer folder: what the recipe's preset and overrides chose."""
+PIECES_CLASS = "SentencePieceBackend"
+FILE_NAMES: dict[Kind, str] = {
+    "definition": "tokenizer.json",
+    "pieces": "tokenizer.model",
+    "ranks": "ranks.tiktoken",
+}
 _SETTINGS_FILES = [
     "tokenizer_config.json",
     "special_tokens_map.json",
     "added_tokens.json",
     "config.json",
-    "chat_template.*",
+    "chat_template.jinja",
+    "chat_template.json",
+    CHOICES,
 ]
-_VOCABULARY_FILES = ["vocab.*", "merges.txt", "*.model", "*.spm"]
+_VOCABULARY_FILES = ["vocab.*", "merges.txt", "*.model", "*.spm", "*.tiktoken"]
+_PARTS_OF_FOLDERS = ("tokenizer.json", "vocab.txt", "vocab.json", "tokenizer_config.json")
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_RANK_LINE = re.compile(rb"[A-Za-z0-9+/]+=* \d+\r?\n")
+_MOST_BYTES = 512 * 2**20
 
 
-def locate(spec: TokenizerSpec) -> dict[str, FileRef]:
-    """The files that define the tokenizer, by the names that they take in a tokenizer folder."""
+def locate(spec: TokenizerSpec) -> dict[str, Path]:
+    """The tokenizer's files by name. A file that stands alone has the name ''."""
     path = Path(spec.path).absolute()
     if path.is_file():
-        has_siblings = path.name in ("tokenizer.json", "vocab.txt")
-        files = _in_folder(path.parent) if has_siblings else {"tokenizer.json": path}
-    elif path.is_dir():
-        files = _in_folder(path)
-    elif _HUB_NAME.fullmatch(spec.path) and not spec.path.endswith((".json", ".model")):
-        files = _in_folder(_download(spec.path, spec.revision))
-    else:
-        raise RecipeError(f"The tokenizer {spec.path} does not exist. Check `tokenizer`.")
-    if not _matching(files, ["tokenizer.json", *_VOCABULARY_FILES]):
+        return _in_folder(path.parent) if path.name in _PARTS_OF_FOLDERS else {"": path}
+    if path.is_dir():
+        return _in_folder(path)
+    if _HUB_NAME.fullmatch(spec.path) and not spec.path.endswith((".json", ".model", ".tiktoken")):
+        return _in_folder(_download(spec.path, spec.revision))
+    raise RecipeError(f"The tokenizer {spec.name} does not exist. Check `tokenizer`.")
+
+
+def locate_remote(spec: TokenizerSpec) -> "dict[str, RemoteFile]":
+    """The same for a URL, without fetching them."""
+    from tokenkiln.remote.filesystems import list_url
+
+    found = list_url(spec.path)
+    if "" not in found:
+        return {name: found[name] for name in _wanted(name for name in found if "/" not in name)}
+    _check_size(spec, found[""].size or 0)
+    if (own := file_name(spec.path)) in ("tokenizer.json", "vocab.txt") and "?" not in spec.path:
+        found = {own: found[""]}
+        for name in _SETTINGS_FILES:  # one by one, because the folder may be vast, or unlistable
+            with suppress(RecipeError, KeyError):
+                found[name] = list_url(spec.path.removesuffix(own) + name)[""]
+    return found
+
+
+def classify(spec: TokenizerSpec, files: Mapping[str, FileRef]) -> tuple[Kind, dict[str, FileRef]]:
+    """What kind of tokenizer the files make, and the names that they take in its folder."""
+    if "tokenizer.json" in files:
+        return "definition", dict(files)
+    vocabularies = [""] if "" in files else _matching(files, _VOCABULARY_FILES)
+    if not vocabularies:
         raise RecipeError(
-            f"{spec.path} holds no tokenizer: no tokenizer.json or vocabulary. Check `tokenizer`."
+            f"{spec.name} holds no tokenizer: no tokenizer.json or vocabulary. Check `tokenizer`."
         )
-    return {name: hash_file(file) for name, file in files.items()}
+    models = [name for name in vocabularies if not name.startswith(("vocab.", "merges."))]
+    is_declared = _names_a_class(files)
+    if len(models) > 1 and not is_declared:
+        raise RecipeError(f"{spec.name} holds {', '.join(models)}. Name one as `tokenizer`.")
+    kind = _kind_of(spec, files[models[0]]) if len(models) == 1 else "python"
+    if kind == "python" or (kind == "pieces" and is_declared):
+        return "python", dict(files)  # its class may add tokens, or shift the ids
+    settings = {name: files[name] for name in _matching(files, _SETTINGS_FILES)}
+    return kind, {FILE_NAMES[kind]: files[models[0]], **settings}
+
+
+def _kind_of(spec: TokenizerSpec, file: FileRef) -> Kind:
+    """By content, because Llama 2's SentencePiece model and Llama 3's ranks share a name."""
+    _check_size(spec, file.size)
+    with file.path.open("rb") as opened:
+        start = opened.read(256)
+    if start.startswith(b"version https://git-lfs"):
+        raise RecipeError(f"The tokenizer {spec.name} is a Git LFS pointer. Run: git lfs pull")
+    if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+        return "definition"
+    return "ranks" if _RANK_LINE.match(start) else "pieces"
+
+
+def _check_size(spec: TokenizerSpec, size: int) -> None:
+    if size > _MOST_BYTES:
+        raise RecipeError(f"{spec.name} has {size:,} bytes: no tokenizer. Check `tokenizer`.")
+
+
+def _names_a_class(files: Mapping[str, FileRef]) -> bool:
+    settings, model = (
+        read_json(files[name].path) if name in files else {}
+        for name in ("tokenizer_config.json", "config.json")
+    )
+    return (settings.get("tokenizer_class") or model.get("model_type")) not in (None, PIECES_CLASS)
 
 
 def _in_folder(folder: Path) -> dict[str, Path]:
-    present = {path.name: path for path in sorted(folder.iterdir()) if path.is_file()}
-    definition = ["tokenizer.json"] if "tokenizer.json" in present else _VOCABULARY_FILES
-    return _matching(present, definition + _SETTINGS_FILES)
+    present = (path.name for path in sorted(folder.iterdir()) if path.is_file())
+    return {name: folder / name for name in _wanted(present)}
 
 
-def _matching(files: dict[str, Path], patterns: list[str]) -> dict[str, Path]:
-    return {name: path for name, path in files.items() if any(fnmatch(name, p) for p in patterns)}
+def _wanted(names: Iterable[str]) -> list[str]:
+    present = list(names)
+    vocabulary = ["tokenizer.json"] if "tokenizer.json" in present else _VOCABULARY_FILES
+    return _matching(present, vocabulary + _SETTINGS_FILES)
+
+
+def _matching(names: Iterable[str], patterns: list[str]) -> list[str]:
+    return [name for name in names if any(fnmatch(name, pattern) for pattern in patterns)]
 
 
 def _download(name: str, revision: str | None) -> Path:

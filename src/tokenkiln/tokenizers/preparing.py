@@ -1,57 +1,100 @@
-"""The stage `tokenizer`: learn a tokenizer's facts, and choose its engine."""
+"""The stage `tokenizer`: make a folder that stands alone, and learn its facts."""
 
 import shutil
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING
 
 import orjson
 
 from tokenkiln.errors import RecipeError
-from tokenkiln.store.files import FileRef, digest_bytes, digest_json, hash_file, write_json
+from tokenkiln.remote.urls import file_name
+from tokenkiln.settings import is_url
+from tokenkiln.store.files import FileRef, hash_file, read_json, write_json
 from tokenkiln.store.stages import UNKEYED, Facts, Job, stage
 from tokenkiln.store.workspace import Workspace, changed_while_reading
-from tokenkiln.tokenizers.definition import ROLES, Json, protect, read_definition, role_ids
-from tokenkiln.tokenizers.encoder import DEFINITION, FOLDER, Tokenizer, load_engine
-from tokenkiln.tokenizers.engines import PythonEngine, TokenizersEngine
-from tokenkiln.tokenizers.guard import hard_texts, same_ids, try_encode
-from tokenkiln.tokenizers.locating import locate
+from tokenkiln.tokenizers.describing import (
+    Description,
+    describe_definition,
+    describe_pieces,
+    describe_python,
+)
+from tokenkiln.tokenizers.encoder import FOLDER, Tokenizer, load_engine
+from tokenkiln.tokenizers.locating import (
+    CHOICES,
+    FILE_NAMES,
+    PIECES_CLASS,
+    Kind,
+    classify,
+    locate,
+    locate_remote,
+)
 from tokenkiln.tokenizers.spec import TokenizerSpec
+
+if TYPE_CHECKING:
+    from tokenkiln.tokenizers.presets import Preset
+
+_OVERRIDABLE = ("eos_token_id", "bos_token_id", "pad_token_id")
+_LIBRARIES = {
+    "definition": ("tokenizers", "fastokens"),
+    "ranks": ("tokenizers", "fastokens"),
+    "pieces": ("sentencepiece",),
+    "python": ("transformers", "tokenizers", "fastokens"),
+}
 
 
 @dataclass(frozen=True)
 class TokenizerFiles:
+    kind: Kind
     files: dict[str, FileRef]
     libraries: dict[str, str]
     """Their versions, because an upgrade can change ids."""
+    preset: "Preset | None"
+    overrides: dict[str, int]
     name: str = field(metadata=UNKEYED)
 
 
-def preparation(spec: TokenizerSpec) -> Job:
-    """Find or download the tokenizer's files, and give the job that prepares them."""
-    files = locate(spec)
-    needed = ("tokenizers", "fastokens") if "tokenizer.json" in files else ("transformers",)
-    source = TokenizerFiles(files, {name: version(name) for name in needed}, spec.path)
-    return prepare(source).about(Path(spec.path).name)
+def preparation(spec: TokenizerSpec, fetched: Mapping[str, FileRef] | None = None) -> Job:
+    """Find the tokenizer's files, unless a URL's are given, and give the job that prepares them."""
+    preset = None
+    if spec.preset is not None:
+        from tokenkiln.tokenizers.presets import find_preset
+
+        preset = find_preset(spec.preset)
+    if fetched is None:
+        fetched = {name: hash_file(path) for name, path in locate(spec).items()}
+    kind, files = classify(spec, fetched)
+    libraries = {name: version(name) for name in _LIBRARIES[kind]}
+    overrides = {key: value for key in _OVERRIDABLE if (value := getattr(spec, key)) is not None}
+    source = TokenizerFiles(kind, files, libraries, preset, overrides, spec.name)
+    return prepare(source).about(file_name(spec.name))
 
 
 def open_tokenizer(spec: TokenizerSpec, workspace: Workspace) -> Tokenizer:
     """Prepare a tokenizer in this process, without Prefect."""
-    return Tokenizer.of(workspace.build(preparation(spec)), spec)
+    fetched = None
+    if is_url(spec.path):
+        from tokenkiln.remote.downloading import DOWNLOADED, Landing, download
+
+        fetched = {
+            name: workspace.build(download(file, Landing(workspace.root))).file(DOWNLOADED)
+            for name, file in locate_remote(spec).items()
+        }
+    return Tokenizer.of(workspace.build(preparation(spec, fetched)), spec)
 
 
-@stage("tokenizer", version=1)
+@stage("tokenizer", version=2)
 def prepare(out: Path, source: TokenizerFiles) -> Facts:
-    (out / FOLDER).mkdir()
+    folder = out / FOLDER
+    folder.mkdir()
     for name, file in source.files.items():
-        if hash_file(Path(shutil.copyfile(file.path, out / FOLDER / name))).digest != file.digest:
+        if hash_file(Path(shutil.copyfile(file.path, folder / name))).digest != file.digest:
             raise changed_while_reading(file.path)
     try:
-        if "tokenizer.json" in source.files:
-            return _from_definition(out, source)
-        return _from_python(out, source)
+        found = _describe(out, source)
+        chosen = _choices(folder, source, found)
     except RecipeError as error:
         raise RecipeError(f"The tokenizer {source.name}: {error}") from error
     except Exception as error:  # tokenizers raises plain Exception
@@ -59,83 +102,110 @@ def prepare(out: Path, source: TokenizerFiles) -> Facts:
             raise
         raise RecipeError(
             f"Can't load the tokenizer {source.name} ({type(error).__name__}: {error!s:.200}). "
-            "Set `tokenizer` to a hub name, a tokenizer's folder or a tokenizer.json."
+            "Set `tokenizer` to a hub name, a tokenizer's folder, a tokenizer.json, "
+            "a SentencePiece model or a tiktoken rank file."
         ) from error
-
-
-def _from_definition(out: Path, source: TokenizerFiles) -> Facts:
-    def load(definition: Json) -> tuple[str, TokenizersEngine]:
-        text = orjson.dumps(definition)
-        (out / DEFINITION).write_bytes(text)
-        digest = digest_json([digest_bytes(text), source.libraries["tokenizers"]])
-        return digest, cast(TokenizersEngine, load_engine("tokenizers", digest, out))
-
-    definition = read_definition(out / FOLDER)
-    digest, reference = load(definition)
-    backend = reference.tokenizer
-    size = max(backend.get_vocab(with_added_tokens=True).values()) + 1
-    roles = role_ids(out / FOLDER, backend.token_to_id, size)
-    added = backend.get_added_tokens_decoder()
-    special_ids = {number for number, token in added.items() if token.special}
-    special_ids |= {number for number in roles.values() if number is not None}
-    specials = {backend.id_to_token(number): number for number in sorted(special_ids)}
-    if "tokenizer_config.json" not in source.files:
-        _write_config(out / FOLDER, backend, roles)
-
-    unknown = {
-        roles["unk_token_id"],
-        backend.token_to_id(definition["model"].get("unk_token") or ""),
+    _write_settings(folder, found, chosen)
+    of_model = read_json(folder / "config.json").get("vocab_size")
+    facts = {
+        "digest": found.digest,
+        "vocab_size": found.size,
+        "model_vocab_size": max(found.size, of_model if isinstance(of_model, int) else 0),
+        "dtype": "uint16" if found.size <= 2**16 else "uint32",
+        **found.roles,
+        **chosen,
+        "special_tokens": found.specials,
     }
-    spelled = zip(specials.items(), reference.encode(list(specials)), strict=True)
-    reachable = {
-        token
-        for (token, number), ids in spelled
-        if number in ids
-        and len(token.strip()) > 1
-        and (number not in unknown or number == roles["eos_token_id"])
-    }
-    if reachable:
-        protect(definition, reachable)
-        digest, reference = load(definition)
-
-    texts, fast = hard_texts([token.content for token in added.values()]), None
-    with suppress(ValueError):  # a kind of tokenizer that it refuses
-        ids = try_encode(load_engine("fastokens", digest, out), texts)
-        fast = "fastokens" if ids and same_ids(ids, reference.encode(texts)) else None
-    return _facts(digest, size, roles, specials, "tokenizers", fast)
+    engines, warnings = {"reference": found.reference, "fast": found.fast}, []
+    if (
+        source.preset
+        and source.kind != "ranks"
+        and source.preset.vocab_size not in (None, found.size)
+    ):
+        warnings.append(
+            f"The tokenizer has {found.size:,} entries, and its preset expects "
+            f"{source.preset.vocab_size:,}. Check that it is the right file."
+        )
+    return {"tokenizer": facts, "engines": engines, "warnings": warnings}
 
 
-def _from_python(out: Path, source: TokenizerFiles) -> Facts:
-    digest = digest_json([source.libraries, {name: f.digest for name, f in source.files.items()}])
-    tokenizer = cast(PythonEngine, load_engine("python", digest, out)).tokenizer
-    roles = {f"{role}_token_id": getattr(tokenizer, f"{role}_token_id") for role in ROLES}
-    for role, stand_in in (("bos", tokenizer.cls_token_id), ("eos", tokenizer.sep_token_id)):
-        if roles[f"{role}_token_id"] is None:
-            roles[f"{role}_token_id"] = stand_in
-    specials = dict(
-        sorted(zip(tokenizer.all_special_tokens, tokenizer.all_special_ids, strict=True))
-    )
-    return _facts(digest, max(tokenizer.get_vocab().values()) + 1, roles, specials, "python", None)
+def _describe(out: Path, source: TokenizerFiles) -> Description:
+    if source.kind == "ranks":
+        return _describe_ranks(out, source.preset)
+    if source.kind == "pieces":
+        return describe_pieces(out)
+    return describe_definition(out) if source.kind == "definition" else describe_python(out)
 
 
-def _facts(
-    digest: str, size: int, roles: Json, specials: dict[str, int], reference: str, fast: str | None
-) -> Facts:
-    dtype = "uint16" if size <= 2**16 else "uint32"
-    tokenizer = {"digest": digest, "vocab_size": size, "dtype": dtype, **roles}
-    return {
-        "tokenizer": tokenizer | {"special_tokens": specials},
-        "engines": {"reference": reference, "fast": fast},
-    }
+def _describe_ranks(out: Path, preset: "Preset | None") -> Description:
+    from tokenkiln.tokenizers.presets import known_presets
+    from tokenkiln.tokenizers.ranks import check_conversion, definition_of, read_ranks
+
+    if not preset or not preset.pattern:
+        raise RecipeError(
+            "it is a tiktoken rank file, which holds neither its split pattern nor its special "
+            "tokens. Give a preset that has them: `tokenizer: {path: ..., preset: llama3}`. "
+            f"The presets are {known_presets()}."
+        )
+    path = out / FOLDER / FILE_NAMES["ranks"]
+    ranks = read_ranks(path)
+    path.with_name("tokenizer.json").write_bytes(orjson.dumps(definition_of(ranks, preset)))
+    path.unlink()
+    found = describe_definition(out)
+    check_conversion(load_engine(found.reference, found.digest, out), ranks, preset)
+    return found
 
 
-def _write_config(folder: Path, backend: Any, roles: dict[str, int | None]) -> None:
-    """So that AutoTokenizer can load the output's copy of a bare tokenizer.json."""
-    named = {
-        role.removesuffix("_id"): backend.id_to_token(number)
-        for role, number in roles.items()
-        if number is not None
-    }
-    write_json(
-        folder / "tokenizer_config.json", {"tokenizer_class": "PreTrainedTokenizerFast"} | named
-    )
+def _choices(folder: Path, source: TokenizerFiles, found: Description) -> dict[str, int]:
+    """What differs from the tokenizer's own: by an earlier run, the preset, then the recipe."""
+    stored = read_json(folder / CHOICES)
+    chosen = {key: int(stored[key]) for key in (*_OVERRIDABLE, "model_vocab_size") if key in stored}
+    if preset := source.preset:
+        for key in _OVERRIDABLE:
+            spellings = getattr(preset, key.removesuffix("_id"))
+            if present := [found.specials[name] for name in spellings if name in found.specials]:
+                chosen[key] = present[0]
+            elif spellings and key not in source.overrides:
+                raise RecipeError(
+                    f"it has no special token {' or '.join(spellings)}, which the preset asks "
+                    f"for. Check `tokenizer.preset`, or set `tokenizer.{key}`."
+                )
+        if preset.model_vocab_size:
+            chosen["model_vocab_size"] = preset.model_vocab_size
+    chosen |= source.overrides
+    if chosen.get("model_vocab_size", found.size) < found.size:
+        from tokenkiln.tokenizers.presets import known_presets
+
+        raise RecipeError(
+            f"its {found.size:,} entries don't fit the preset's model, which has "
+            f"{chosen['model_vocab_size']:,}. The presets are {known_presets()}."
+        )
+    for key in _OVERRIDABLE:
+        if not 0 <= chosen.get(key, 0) < found.size:
+            raise RecipeError(
+                f"tokenizer.{key} is {chosen[key]}, but its ids end at {found.size - 1}. "
+                "Choose one of its ids."
+            )
+    return chosen
+
+
+def _write_settings(folder: Path, found: Description, chosen: dict[str, int]) -> None:
+    """So that the output's copy opens as the same tokenizer, here and in AutoTokenizer."""
+    if chosen:
+        write_json(folder / CHOICES, chosen)
+    path = folder / "tokenizer_config.json"
+    settings = own = read_json(path)
+    spellings = {number: token for token, number in found.specials.items()}
+
+    def named(roles: Mapping[str, int | None]) -> dict[str, str]:
+        # An ordinary token stays out, or AutoTokenizer would begin to split text at it.
+        ids = {key.removesuffix("_id"): number for key, number in roles.items()}
+        return {key: spellings[number] for key, number in ids.items() if number in spellings}
+
+    if not own and not (folder / "config.json").exists() and found.reference != "python":
+        kind = PIECES_CLASS if found.reference == "sentencepiece" else "PreTrainedTokenizerFast"
+        settings = {"tokenizer_class": kind, "clean_up_tokenization_spaces": False}
+        settings |= named(found.roles)
+    settings = settings | named({key: chosen[key] for key in _OVERRIDABLE if key in chosen})
+    if settings != own:
+        write_json(path, settings)

@@ -1,0 +1,119 @@
+"""Learning a tokenizer's facts from its folder, and choosing its engine. One function a kind."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import cast
+
+import orjson
+
+from tokenkiln.store.files import digest_bytes, digest_json, files_under, hash_file
+from tokenkiln.tokenizers.definition import (
+    ROLES,
+    Json,
+    declared_specials,
+    protect,
+    read_definition,
+    role_ids,
+    without_digits_step,
+)
+from tokenkiln.tokenizers.encoder import DEFINITION, FAST_DEFINITION, FOLDER, PIECES, load_engine
+from tokenkiln.tokenizers.engines import Engine, PythonEngine, SentencePieceEngine, TokenizersEngine
+from tokenkiln.tokenizers.guard import hard_texts, same_ids, try_encode
+
+Roles = dict[str, int | None]
+
+
+@dataclass(frozen=True)
+class Description:
+    digest: str
+    """Of what decides the ids, and nothing else."""
+    size: int
+    roles: Roles
+    specials: dict[str, int]
+    reference: str
+    fast: str | None = None
+
+
+def describe_definition(out: Path) -> Description:
+    def load(definition: Json) -> tuple[str, TokenizersEngine]:
+        text = orjson.dumps(definition)
+        (out / DEFINITION).write_bytes(text)
+        digest = digest_json([digest_bytes(text), version("tokenizers")])
+        return digest, cast(TokenizersEngine, load_engine("tokenizers", digest, out))
+
+    definition = read_definition(out / FOLDER)
+    digest, reference = load(definition)
+    backend = reference.tokenizer
+    size = max(backend.get_vocab(with_added_tokens=True).values()) + 1
+    roles = role_ids(out / FOLDER, backend.token_to_id, size)
+    added = backend.get_added_tokens_decoder()
+    special_ids = {number for number, token in added.items() if token.special}
+    special_ids |= {*roles.values(), *map(backend.token_to_id, declared_specials(out / FOLDER))}
+    specials = _by_spelling(special_ids, backend.id_to_token)
+    if reachable := _reachable(reference, specials):
+        protect(definition, reachable)
+        digest, reference = load(definition)
+
+    if faster := without_digits_step(definition):
+        (out / FAST_DEFINITION).write_bytes(orjson.dumps(faster))
+    texts, fast = hard_texts([token.content for token in added.values()]), None
+    with suppress(ValueError):  # a kind of tokenizer that it refuses
+        ids = try_encode(load_engine("fastokens", digest, out), texts)
+        fast = "fastokens" if ids and same_ids(ids, reference.encode(texts)) else None
+    return Description(digest, size, roles, specials, "tokenizers", fast)
+
+
+def describe_pieces(out: Path) -> Description:
+    model = (out / FOLDER / "tokenizer.model").read_bytes()
+    engine = SentencePieceEngine(model)
+    processor, size = engine.processor, len(engine.processor)
+
+    def id_of(piece: str) -> int | None:
+        number: int = processor.piece_to_id(piece)
+        return number if processor.id_to_piece(number) == piece else None
+
+    roles = role_ids(out / FOLDER, id_of, size)
+    for role in ("bos", "eos", "pad", "unk"):
+        if roles[f"{role}_token_id"] is None and (own := getattr(processor, f"{role}_id")()) >= 0:
+            roles[f"{role}_token_id"] = own
+    special_ids = {*filter(engine.is_special, range(size)), *roles.values()}
+    specials = _by_spelling(special_ids, processor.id_to_piece)
+    ordinary = {piece: id for piece, id in specials.items() if not engine.is_special(id)}
+    if reachable := _reachable(engine, ordinary):
+        from sentencepiece.sentencepiece_model_pb2 import ModelProto
+
+        proto = ModelProto.FromString(model)
+        for piece in reachable:
+            proto.pieces[specials[piece]].type = ModelProto.SentencePiece.CONTROL
+        model = proto.SerializeToString()
+    (out / PIECES).write_bytes(model)
+    digest = digest_json([digest_bytes(model), version("sentencepiece")])
+    return Description(digest, size, roles, specials, "sentencepiece")
+
+
+def describe_python(out: Path) -> Description:
+    files = {name: hash_file(path).digest for name, path in files_under(out / FOLDER).items()}
+    digest = digest_json([version("transformers"), files])
+    tokenizer = cast(PythonEngine, load_engine("python", digest, out)).tokenizer
+    roles = {f"{role}_token_id": getattr(tokenizer, f"{role}_token_id") for role in ROLES}
+    for role, stand_in in (("bos", tokenizer.cls_token_id), ("eos", tokenizer.sep_token_id)):
+        if roles[f"{role}_token_id"] is None:
+            roles[f"{role}_token_id"] = stand_in
+    if hasattr(tokenizer, "backend_tokenizer"):  # transformers built one from the older files
+        tokenizer.save_pretrained(out / FOLDER)
+        return describe_definition(out)
+    specials = _by_spelling(set(tokenizer.all_special_ids), tokenizer.convert_ids_to_tokens)
+    return Description(digest, max(tokenizer.get_vocab().values()) + 1, roles, specials, "python")
+
+
+def _by_spelling(ids: set[int | None], spell: Callable[[int], str]) -> dict[str, int]:
+    return {spell(number): number for number in sorted(n for n in ids if n is not None)}
+
+
+def _reachable(engine: Engine, specials: dict[str, int]) -> set[str]:
+    """The special tokens that their own spelling gives. One character is text, whatever else."""
+    spelled = zip(specials.items(), engine.encode(list(specials)), strict=True)
+    return {token for (token, number), ids in spelled if number in ids and len(token.strip()) > 1}

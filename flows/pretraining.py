@@ -23,8 +23,11 @@ STAGES = ("tokenizer", "load", "tokenize", "count", "sort", "shuffle", "chunk", 
 class PretrainRecipe(TokenRecipe):
     """Text to shuffled, split training tokens."""
 
-    formats: list[Literal["npy", "jsonl", "hf"]] = Field(
-        ["npy"], min_length=1, title="Formats", description="What to write: npy, jsonl, hf."
+    formats: list[Literal["npy", "jsonl", "hf", "parquet", "megatron", "nanotron", "llmc"]] = Field(
+        ["npy"],
+        min_length=1,
+        title="Formats",
+        description="What to write: npy, jsonl, hf, parquet, megatron, nanotron, llmc.",
     )
     block_tokens: int = Field(
         1024, gt=0, lt=2**31, title="Block size", description="Tokens in each row of the hf format."
@@ -48,5 +51,12 @@ def pretrain(recipe: PretrainRecipe, run: RunOptions | None = None) -> Summary:
         corpus = load_sources(kiln, recipe)
         encoded = encode_documents(kiln, recipe, corpus, tokenizer, framing, strip=recipe.strip)
         splits = shuffle_records(kiln, recipe, encoded, recipe.formats)
-        export = Export("pretrain", splits, tokenizer, recipe.files_per_split, recipe.block_tokens)
+        export = Export(
+            "pretrain",
+            splits,
+            tokenizer,
+            recipe.files_per_split,
+            recipe.block_tokens,
+            delimiter_follows=recipe.eos and not recipe.bos,
+        )
         return publish(kiln, recipe, corpus, write_formats(kiln, export, recipe.formats))

@@ -4,8 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Protocol, cast
+from typing import BinaryIO, Protocol, cast
 
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tokenkiln.records.ragged import Array
 from tokenkiln.records.spans import Span
 from tokenkiln.store.stages import Job
 from tokenkiln.store.workspace import Entry
@@ -24,6 +28,8 @@ class Export:
     tokenizer: Tokenizer
     files_per_split: int | None = None
     block_tokens: int | None = None
+    delimiter_follows: bool = False
+    """Whether the only thing between two documents is the end token of the first."""
 
     def tokens(self, split: str) -> int:
         span = self.splits[split]
@@ -37,6 +43,10 @@ class Export:
         for split, span in self.splits.items():
             for number, records in enumerate(span.divide(self.file_count(split))):
                 yield split, number, records
+
+    def filled_files(self) -> Iterator[tuple[str, int, Span]]:
+        """The same, for readers that can't open a file with no record."""
+        return (file for file in self.files() if len(file[2]))
 
 
 class Format(Protocol):
@@ -58,3 +68,18 @@ def new_file(out: Path, name: str) -> Path:
     """The path of a file to write in a stage's folder, with its parents made."""
     (out / name).parent.mkdir(parents=True, exist_ok=True)
     return out / name
+
+
+def write_arrays(file: BinaryIO, dtype: DTypeLike, pieces: Iterable[Array]) -> None:
+    for piece in pieces:
+        file.write(np.ascontiguousarray(piece, dtype).data)
+
+
+def record_bounds(records: Span) -> Iterator[tuple[Array, Array]]:
+    """Where the records start and end among the span's tokens, a part at a time."""
+    total = 0
+    for table, start, stop in records.slices:
+        offsets = table.offsets("tokens", start, stop)
+        offsets += total - offsets[0]
+        total = int(offsets[-1])
+        yield offsets[:-1], offsets[1:]

@@ -22,7 +22,6 @@ _USUAL_SPELLINGS = {
 _ADDED_TOKEN = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
 # Noncharacters, around a space that word splitting never leaves inside a token.
 _UNTYPEABLE = "\U0010fffe \U0010fffe"
-_GPT2_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?[^\s\p{L}\p{N}]+"
 
 
 def read_settings(folder: Path) -> Json:
@@ -86,9 +85,9 @@ def byte_level_definition(pattern: str, model: Json, specials: Mapping[str, int]
         "version": "1.0",
         "added_tokens": added_specials(specials),
         "normalizer": None,
-        "pre_tokenizer": _split_then_bytes(pattern),
+        "pre_tokenizer": split_then_bytes(pattern),
         "post_processor": None,
-        "decoder": _split_then_bytes(pattern)["pretokenizers"][-1],
+        "decoder": split_then_bytes(pattern)["pretokenizers"][-1],
         "model": model,
     }
 
@@ -110,24 +109,7 @@ def merges_of(ranks: Mapping[str, int]) -> list[tuple[str, str]]:
     ]
 
 
-def without_digits_step(definition: Json) -> Json | None:
-    """The same words from one regex, where Digits comes before GPT-2's. fastokens is slow on two.
-
-    Digits ends a piece before each number, so no space joins one, and white space before one
-    stays whole, as it does at the end of a text.
-    """
-    match (definition.get("pre_tokenizer") or {}).get("pretokenizers"):
-        case [
-            {"type": "Digits", "individual_digits": individual},
-            {"type": "ByteLevel", "add_prefix_space": False} as byte_level,
-        ] if byte_level.get("use_regex", True):
-            number = r"\p{N}" if individual else r"\p{N}+"
-            pattern = rf"{_GPT2_WORDS}|{number}|\s+(?![^\s\p{{N}}])|\s+"
-            return definition | {"pre_tokenizer": _split_then_bytes(pattern)}
-    return None
-
-
-def _split_then_bytes(pattern: str) -> Json:
+def split_then_bytes(pattern: str) -> Json:
     split = {"pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
     as_bytes = {"add_prefix_space": False, "trim_offsets": True, "use_regex": False}
     steps = [{"type": "Split", **split}, {"type": "ByteLevel", **as_bytes}]

@@ -17,8 +17,8 @@ from tokenkiln.tokenizers.definition import (
     protect,
     read_definition,
     role_ids,
-    without_digits_step,
 )
+from tokenkiln.tokenizers.digits import without_digits_step
 from tokenkiln.tokenizers.encoder import DEFINITION, FAST_DEFINITION, FOLDER, PIECES, load_engine
 from tokenkiln.tokenizers.engines import Engine, PythonEngine, SentencePieceEngine, TokenizersEngine
 from tokenkiln.tokenizers.guard import hard_texts, same_ids, try_encode

@@ -156,6 +156,13 @@ def test_tables_are_read_whole_or_refused():
             read(name, data[: len(data) // 2])
 
 
+def test_columns_of_arrows_json_type_are_parsed():
+    inner = pa.array(['{"body": "a"}', None, "{broken"], pa.json_())
+    data = as_table(pa.StructArray.from_arrays([inner], ["meta"]))
+    texts, bad = read("a.parquet", data, field="text.meta.body")
+    assert texts == ["a"] and sorted(bad) == [2, 3]
+
+
 def test_a_null_or_undecodable_cell_of_a_table_is_one_bad_row():
     column = pa.array([b"a", b"\xff", None, b"d"]).view(pa.string())
     texts, bad = read("a.parquet", as_table(column))

@@ -2,7 +2,7 @@
 
 import shutil
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
@@ -62,12 +62,27 @@ def table_rows(table: pa.Table, max_record_bytes: int) -> Iterator[Row | BadRow]
 
 def _rows(batch: pa.RecordBatch) -> list[Row | BadRow]:
     try:
-        return list(batch.to_pylist())
+        decode = _json_decoder(pa.struct(batch.schema))
+        return list(map(decode, batch.to_pylist())) if decode else list(batch.to_pylist())
     except (ValueError, OverflowError) as error:
         if len(batch) > 1:
             return [row for index in range(len(batch)) for row in _rows(batch.slice(index, 1))]
         is_text = isinstance(error, UnicodeError)
         return [BadRow("invalid UTF-8" if is_text else f"an unreadable value ({error})")]
+
+
+def _json_decoder(kind: pa.DataType) -> Callable[[Any], Any] | None:
+    """Parses the values of Arrow's JSON type, which come as strings. None if `kind` has none."""
+    if isinstance(kind, pa.JsonType):
+        return lambda value: None if value is None else orjson.loads(value)
+    if pa.types.is_struct(kind):
+        fields = {each.name: found for each in kind if (found := _json_decoder(each.type))}
+        if fields:
+            return lambda value: value and value | {k: f(value[k]) for k, f in fields.items()}
+    elif isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        if item := _json_decoder(kind.value_type):
+            return lambda value: value and list(map(item, value))
+    return None
 
 
 def _fingerprint(row: Row | BadRow) -> bytes:

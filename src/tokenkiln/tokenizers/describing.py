@@ -18,8 +18,7 @@ from tokenkiln.tokenizers.definition import (
     read_definition,
     role_ids,
 )
-from tokenkiln.tokenizers.digits import without_digits_step
-from tokenkiln.tokenizers.encoder import DEFINITION, FAST_DEFINITION, FOLDER, PIECES, load_engine
+from tokenkiln.tokenizers.encoder import DEFINITION, FOLDER, PIECES, load_engine
 from tokenkiln.tokenizers.engines import Engine, PythonEngine, SentencePieceEngine, TokenizersEngine
 from tokenkiln.tokenizers.guard import hard_texts, same_ids, try_encode
 
@@ -57,8 +56,6 @@ def describe_definition(out: Path) -> Description:
         protect(definition, reachable)
         digest, reference = load(definition)
 
-    if faster := without_digits_step(definition):
-        (out / FAST_DEFINITION).write_bytes(orjson.dumps(faster))
     texts, fast = hard_texts([token.content for token in added.values()]), None
     with suppress(ValueError):  # a kind of tokenizer that it refuses
         ids = try_encode(load_engine("fastokens", digest, out), texts)

@@ -21,7 +21,7 @@ from tokenkiln.tokenizers.guard import SAMPLE_FRACTION, sample_agrees, try_encod
 from tokenkiln.tokenizers.spec import TokenizerSpec
 
 FOLDER = "tokenizer"
-DEFINITION, FAST_DEFINITION, PIECES = "engine.json", "fast-engine.json", "engine.model"
+DEFINITION, PIECES = "engine.json", "engine.model"
 _MOST_LOADED = 4
 _loaded: dict[tuple[str, str], Engine] = {}
 
@@ -40,10 +40,8 @@ def _load(name: str, prepared: Path) -> Engine:
         return PythonEngine(prepared / FOLDER)
     if name == "sentencepiece":
         return SentencePieceEngine((prepared / PIECES).read_bytes())
-    if name == "tokenizers":
-        return TokenizersEngine((prepared / DEFINITION).read_text("utf-8"))
-    own = FAST_DEFINITION if (prepared / FAST_DEFINITION).exists() else DEFINITION
-    return FastokensEngine((prepared / own).read_text("utf-8"))
+    engine = FastokensEngine if name == "fastokens" else TokenizersEngine
+    return engine((prepared / DEFINITION).read_text("utf-8"))
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
+import orjson
 
 from tokenkiln.records.ragged import Ragged, offsets_from
 from tokenkiln.tokenizers.definition import unhide
+from tokenkiln.tokenizers.digits import without_digits_step
 
 _REFERENCE_BATCH = 256  # an Encoding is a hundred times the size of its ids
 
@@ -52,6 +54,10 @@ class FastokensEngine:
     def __init__(self, definition: str) -> None:
         from fastokens import Tokenizer
 
+        if '"individual_digits"' in definition and (
+            faster := without_digits_step(orjson.loads(definition))
+        ):
+            definition = orjson.dumps(faster).decode()
         self.tokenizer = Tokenizer.from_json_str(definition)
 
     def encode(self, texts: list[str]) -> Ragged:

@@ -10,6 +10,7 @@ from tokenkiln.tokenizers.engines import Engine
 
 SAMPLE_FRACTION = 0.002  # the reference is sixty times slower, so this adds about a tenth
 _LEAST_SAMPLED_TOKENS = 500
+_LONGEST_SAMPLED_TOKENS = 2**20  # the reference takes hundreds of bytes for each
 
 _ATOMS = (
     *("", " ", "   ", "\t", "\n", "\r\n", "\n\n ", "\x00", "\x1f", "\x85", "\xa0", "\u2003"),
@@ -46,4 +47,6 @@ def sample_agrees(reference: Engine, texts: list[str], ids: Ragged, fraction: fl
     """Compare a sample that is seeded by the texts, so that a rerun makes the same choice."""
     draws = np.random.default_rng(xxh3_64_intdigest(ids.offsets.data)).random(len(texts))
     chosen = np.flatnonzero(draws < max(fraction, _LEAST_SAMPLED_TOKENS / (len(ids.values) + 1)))
+    if fraction < 1:
+        chosen = chosen[ids.lengths[chosen] <= _LONGEST_SAMPLED_TOKENS]
     return same_ids(reference.encode([texts[index] for index in chosen]), ids.take(chosen))

@@ -85,7 +85,7 @@ def open_tokenizer(spec: TokenizerSpec, workspace: Workspace) -> Tokenizer:
     return Tokenizer.of(workspace.build(preparation(spec, fetched)), spec)
 
 
-@stage("tokenizer", version=3)
+@stage("tokenizer", version=4)
 def prepare(out: Path, source: TokenizerFiles) -> Facts:
     folder = out / FOLDER
     folder.mkdir()

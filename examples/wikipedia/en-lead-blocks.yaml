@@ -1,0 +1,10 @@
+# English Wikipedia in blocks. Run en-lead-tokenizer.yaml first.
+flow: pretrain
+sources:
+  - wikipedia: en
+    date: latest
+tokenizer: ../out/en-lead-tokenizer
+block_tokens: 1024
+test_fraction: 0.1
+formats: [npy, hf]
+output: ../out/en-lead-blocks

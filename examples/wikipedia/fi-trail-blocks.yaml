@@ -1,0 +1,10 @@
+# Finnish Wikipedia in blocks. Run fi-trail-tokenizer.yaml first.
+flow: pretrain
+sources:
+  - wikipedia: fi
+    date: latest
+tokenizer: ../out/fi-trail-tokenizer
+block_tokens: 1024
+test_fraction: 0.1
+formats: [npy, hf]
+output: ../out/fi-trail-blocks

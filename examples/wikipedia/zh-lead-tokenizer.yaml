@@ -1,0 +1,9 @@
+# A tokenizer for Chinese, in which a space joins the next word.
+flow: train-tokenizer
+sources:
+  - wikipedia: zh
+    date: latest
+whitespace: lead
+vocab_size: 16000
+test_fraction: 0.1
+output: ../out/zh-lead-tokenizer

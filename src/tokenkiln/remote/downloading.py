@@ -1,13 +1,15 @@
 """The stage `download`: one version of one remote file, fetched once."""
 
+import errno
 import hashlib
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 from tokenkiln.errors import TransientError
 from tokenkiln.store.files import digest_json
@@ -37,6 +39,21 @@ class RemoteFile(ABC):
     @abstractmethod
     def fetch(self, target: Path) -> None:
         """Write the file. If `target` exists, it holds the first bytes of an earlier attempt."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What a remote source holds now."""
+
+    files: Sequence[RemoteFile]
+    facts: dict[str, Any]
+    """For the manifest: the date or the commit."""
+    warnings: Sequence[str] = ()
+
+
+def is_local_fault(error: BaseException) -> bool:
+    """A full disk, which a client reports among the network's errors."""
+    return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass(frozen=True)

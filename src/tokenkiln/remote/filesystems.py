@@ -1,6 +1,5 @@
 """Files at URLs: http and https by our own client, every other protocol through fsspec."""
 
-import errno
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
@@ -12,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from tokenkiln.errors import RecipeError, TokenkilnError, TransientError, require_extra
-from tokenkiln.remote.downloading import RemoteFile
+from tokenkiln.remote.downloading import RemoteFile, is_local_fault
 from tokenkiln.remote.urls import file_name, is_http, public_url, scrub, was_redacted
 from tokenkiln.remote.web import UNVERSIONED, probe
 from tokenkiln.store.files import BLOCK_BYTES, digest_json
@@ -140,7 +139,7 @@ def _explained(url: str) -> Iterator[None]:
     except FileNotFoundError:
         raise RecipeError(f"Nothing is at {shown}. Check the URL.") from None
     except Exception as error:
-        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if is_local_fault(error):
             raise
         reason = f"Can't read {shown}: {scrub(error, url).rstrip('.') or type(error).__name__}."
         if _is_refusal(error):

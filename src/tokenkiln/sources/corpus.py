@@ -1,11 +1,16 @@
 """The loaded sources of a run."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from tokenkiln.remote.urls import file_name
 from tokenkiln.sources.fields import text_field
+from tokenkiln.sources.loading import InputFile
+from tokenkiln.sources.rows import Reading
 from tokenkiln.sources.shards import Shard
 from tokenkiln.sources.specs import SourceSettings
+from tokenkiln.store.stages import Job
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,24 @@ class Piece:
     @property
     def text_field(self) -> str:
         return text_field(self.columns, self.source.field, self.file)
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    """One of a source's files, on this machine."""
+
+    input: InputFile
+    reading: Reading
+    source: SourceSettings
+    source_index: int
+
+    def job(self, stage: Callable[[InputFile, Reading], Job]) -> Job:
+        name, size = file_name(self.input.name), self.input.content.size
+        return stage(self.input, self.reading).about(name, size)
+
+    def piece(self, shard: Shard, number: int, columns: dict[str, bool]) -> Piece:
+        label = f"{file_name(self.input.name)} #{number}"
+        return Piece(shard, label, self.input.name, self.source, self.source_index, columns)
 
 
 @dataclass

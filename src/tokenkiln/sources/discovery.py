@@ -4,10 +4,12 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from tokenkiln.errors import DataError, RecipeError, suggestion
 from tokenkiln.output.manifest import is_dataset
+from tokenkiln.sources.streams import detect_encoding, open_text
 from tokenkiln.store.files import read_json
 
 _COMPRESSION = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd)$")
@@ -20,15 +22,38 @@ _FORMATS = {
     "tsv": ("tsv", "tab"),
     "text": ("txt", "text"),
     "fasta": ("fasta", "fa", "faa", "fna", "fas"),
+    "mediawiki": ("xml",),
 }
 _FORMAT_BY_SUFFIX = {suffix: name for name, suffixes in _FORMATS.items() for suffix in suffixes}
-_DESCRIBES_A_FOLDER = re.compile(r"(?i)(readme|licen[cs]e)(\.\w+)?|dataset_infos?\.json")
+_PAGE_RANGE = re.compile(r"-p[0-9]+p[0-9]+$")  # as in pages-articles1.xml-p1p41242.bz2
+_DESCRIBES_A_FOLDER = re.compile(
+    r"(?i)(readme|licen[cs]e)(\.\w+)?|dataset_infos?\.json"
+    r"|dump(status|runinfo|specialfiles)\.\w+|.*-(multistream-index|md5sums|sha1sums|rss\.xml).*"
+)
 
 
 def format_of(name: str) -> str | None:
     """The format that a file's name tells, compression aside."""
-    suffix = os.path.splitext(_COMPRESSION.sub("", name.lower()))[1]
+    suffix = os.path.splitext(_PAGE_RANGE.sub("", _COMPRESSION.sub("", name.lower())))[1]
     return _FORMAT_BY_SUFFIX.get(suffix.removeprefix("."))
+
+
+def is_data(name: str, *, any_name: bool) -> bool:
+    """Whether a file among others holds records, going by its relative name."""
+    parts = name.split("/")
+    if any(part.startswith((".", "__MACOSX")) for part in parts):
+        return False
+    return bool(any_name or format_of(name)) and not _DESCRIBES_A_FOLDER.fullmatch(parts[-1])
+
+
+def passed_over(skipped: Sequence[object]) -> list[str]:
+    """The warning, if any, for what `find_files` skipped."""
+    if not skipped:
+        return []
+    return [
+        f"Passed over {len(skipped):,} file(s) that aren't data by their names, such as "
+        f"{skipped[0]}. To read them, give a glob and a `format`."
+    ]
 
 
 def find_files(
@@ -45,11 +70,13 @@ def find_files(
     `skipped`. A wider folder or glob passes over `own_folders`: the run's output and workspace.
     """
     root, pattern = _split_glob(Path(location).absolute())
-    passed_over = [own.resolve() for own in own_folders if not root.resolve().is_relative_to(own)]
-    search = _Search(split, any_name, passed_over, [] if skipped is None else skipped)
+    avoided = [own.resolve() for own in own_folders if not root.resolve().is_relative_to(own)]
+    search = _Search(split, any_name, avoided, [] if skipped is None else skipped)
     matches = glob.glob(pattern, root_dir=root, recursive=True) if pattern else [""]
     if pattern and not (glob.has_magic(pattern) or matches):
         raise RecipeError(f"The source {location} does not exist. Check its `path`.")
+    if pattern and glob.has_magic(pattern):  # the index is of no use, and dump* matches it
+        matches = [match for match in matches if "-multistream-index" not in match]
     found = (file for match in sorted(matches) for file in search.files(root / match))
     files = list(dict.fromkeys(found))
     if not files:
@@ -68,15 +95,15 @@ def _split_glob(path: Path) -> tuple[Path, str]:
 
 class _Search:
     def __init__(
-        self, split: str | None, any_name: bool, passed_over: list[Path], skipped: list[Path]
+        self, split: str | None, any_name: bool, avoided: list[Path], skipped: list[Path]
     ) -> None:
         self.split, self.any_name = split, any_name
-        self.passed_over, self.skipped = passed_over, skipped
+        self.avoided, self.skipped = avoided, skipped
         self.visited: set[Path] = set()
 
     def files(self, path: Path) -> Iterator[Path]:
         real = path.resolve()
-        if any(real.is_relative_to(own) for own in self.passed_over):
+        if any(real.is_relative_to(own) for own in self.avoided):
             return
         if path.is_file():
             yield path
@@ -99,11 +126,20 @@ class _Search:
             for path in sorted(folder.iterdir()):
                 if path.name.startswith((".", "__MACOSX")):
                     continue
-                is_data = self.any_name or format_of(path.name)
-                if path.is_dir() or (is_data and not _DESCRIBES_A_FOLDER.fullmatch(path.name)):
+                if path.is_dir() or self._is_data(path):
                     yield from self.files(path)
                 else:
                     self.skipped.append(path)
+
+    def _is_data(self, path: Path) -> bool:
+        """XML beside other data is seldom a dump."""
+        if not is_data(path.name, any_name=self.any_name):
+            return False
+        if self.any_name or format_of(path.name) != "mediawiki" or "wik" in path.name.lower():
+            return True
+        with suppress(DataError, OSError), open_text(path, detect_encoding(path)) as text:
+            return "<mediawiki" in text.read(1000)
+        return False
 
     def _prepared(self, folder: Path) -> Iterator[Path]:
         """The rows of one of our own outputs, from the first format that holds them."""

@@ -17,6 +17,13 @@ FileFormat = Literal[
 Variant = Literal["zh-hans", "zh-hant", "zh-cn", "zh-sg", "zh-my", "zh-tw", "zh-hk", "zh-mo"]
 
 
+class Identity(Settings):
+    """Who the model says that it is."""
+
+    name: str = Field(title="Name", description="Replaces {{name}}, in either letter case.")
+    author: str = Field(title="Author", description="Replaces {{author}}, in either letter case.")
+
+
 class SourceSettings(Settings):
     """How to read a source's files, wherever they come from."""
 
@@ -33,6 +40,11 @@ class SourceSettings(Settings):
     )
     layout: str | None = Field(
         None, title="Layout", description="How rows hold conversations. Default: detected."
+    )
+    identity: Identity | None = Field(
+        None,
+        title="Identity",
+        description="Fills the placeholders of self-cognition rows, in the chat flows.",
     )
     format: FileFormat | None = Field(
         None, title="File format", description="Default: from each file's name."
@@ -57,6 +69,11 @@ class SourceSettings(Settings):
         title="Split",
         description="Which split to read, of a data set that has several. Default: train.",
     )
+
+    @property
+    def label(self) -> str:
+        """What names the source, fit to show."""
+        return " ".join(self.model_dump(include=set(_KINDS)).values())
 
     @field_validator("encoding")
     @classmethod

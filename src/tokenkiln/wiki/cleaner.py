@@ -1,0 +1,81 @@
+"""Wikitext to prose.
+
+Each pass takes time in proportion to the page, and nesting is bounded, so no page can stall a run.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from tokenkiln.wiki.data import read_table
+from tokenkiln.wiki.links import Links
+from tokenkiln.wiki.marks import HOLE
+from tokenkiln.wiki.mending import mend
+from tokenkiln.wiki.sections import cut_closing, outline
+from tokenkiln.wiki.site import Site
+from tokenkiln.wiki.tables import drop_tables
+from tokenkiln.wiki.tags import decode_entities, restore, set_aside, strip_tags
+from tokenkiln.wiki.templates import Templates
+from tokenkiln.wiki.variants import resolve_variants
+
+_SWITCH = re.compile(r"__(?:[^\W_a-z]{2,30}+_?){1,4}_(?<=__)")
+_QUOTES = re.compile("''+")
+_SPACES = re.compile("  +")
+_SPACINGS = ("&nbsp;", "&#160;", "&thinsp;", "&ensp;", "&emsp;", "\xa0", "\t")
+_INVISIBLE = ("\xad", "\u200e", "\u200f", "\ufeff")
+
+
+@dataclass(frozen=True)
+class Style:
+    """The recipe's choices."""
+
+    variant: str = "zh-hans"
+    keep_closing_sections: bool = False
+    templates: Mapping[str, str] = field(default_factory=dict)
+
+
+class Cleaner:
+    def __init__(self, site: Site, style: Style) -> None:
+        self.templates = Templates(site.language, style.templates)
+        self._style, self._links = style, Links(site.hidden_namespaces)
+        titles = read_table("closing_sections.yaml")
+        self._by_structure = site.language not in titles
+        languages = [site.language, "en"] if site.language else titles
+        self._titles = frozenset(
+            title
+            for language in languages
+            for title in titles.get(language, "").split(", ")
+            if title
+        )
+
+    def clean(self, wikitext: str) -> str:
+        """Paragraphs, headings and lists, parted by blank lines. Maths is LaTeX between $ signs."""
+        verbatim: list[str] = []
+        text = set_aside(f"\n{wikitext}\n", verbatim)
+        text = drop_tables(self.templates.expand(text))
+        text = resolve_variants(text, self._style.variant)
+        text = strip_tags(_strip_emphasis(self._links.resolve(text)))
+        for spacing in _SPACINGS:
+            text = text.replace(spacing, " ")
+        article = outline(mend(_SWITCH.sub(HOLE, text)))
+        if not self._style.keep_closing_sections:
+            cut_closing(article, self._titles, by_structure=self._by_structure)
+        text = decode_entities(article.text())
+        for invisible in _INVISIBLE:
+            text = text.replace(invisible, "")
+        return restore(_SPACES.sub(" ", text), verbatim).strip()
+
+
+def _strip_emphasis(text: str) -> str:
+    return "\n".join(_plain(line) if "''" in line else line for line in text.split("\n"))
+
+
+def _plain(line: str) -> str:
+    """As in MediaWiki, an odd ''' on a line with an odd '' is an apostrophe: l'''amour''."""
+    if "'''" not in line:
+        return line.replace("''", "")
+    runs = list(map(len, _QUOTES.findall(line)))
+    both = runs.count(5)
+    if (runs.count(2) + both) % 2 and (runs.count(3) + runs.count(4) + both) % 2:
+        line = re.sub(r"(?<=[^\s'])'''(?=\w)", "&#39;''", line, count=1)
+    return _QUOTES.sub(lambda run: "'" if len(run[0]) in (4, 6) else "", line)

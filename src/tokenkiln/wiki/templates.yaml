@@ -1,0 +1,125 @@
+# What templates show. A key lists names, parted by commas; * stands for any text.
+# In a value, {{{1}}} is an argument, {{{1|x}}} has a default, and '' shows nothing.
+common:
+  ? lang-*, rtl-*, nowrap, nobr, nobreak, small, smaller, midsize, big, bigger, larger, large, nobold,
+    noitalic, smallcaps, small caps, sc, em, strong, var, mvar, math, code, mono, kbd, samp, abbr, tooltip,
+    vanchor, visible anchor, formatnum, nts, ntsh, number table sorting, format price, formatprice, center,
+    longitem, unicode, polytonic, nastaliq, linktext, keypress, key press, ill, interlanguage link,
+    interlanguage link multi, illm, not a typo, typo, proper name, underline, u, url, flag, flagu,
+    flagcountry, pslink, sic, em dash wrap, citation needed span, cns, clarify span, lc, uc, lcfirst,
+    ucfirst, railgauge, track gauge, chem2, isbnt, taxlink, no redirect, nq, hebrew, tamil, aut, music
+  : '{{{text|{{{1}}}}}}'
+  lang, langx, rtl-lang, script, native name, native phrase, wikt-lang, color, colour: '{{{text|{{{2}}}}}}'
+  transl, transliteration, translit, tlit, font color, sort: '{{{3|{{{2}}}}}}'
+  ipa, resize, w, ipa link, ipalink, cyrl, in5: '{{{2|{{{1}}}}}}'
+  quote, blockquote, cquote, quotation, bquote, poem quote, poemquote: "\n\n{{{text|{{{quote|{{{1}}}}}}}}}\n\n"
+  sup, pow: '<sup>{{{1}}}</sup>'
+  sub, ssub: '<sub>{{{1}}}</sub>'
+  e, x10^: '×10<sup>{{{1}}}</sup>'
+  10^: '10<sup>{{{1}}}</sup>'
+  angbr, angle bracket, vr, grapheme: '⟨{{{1}}}⟩'
+  ipaslink: '/{{{1}}}/'
+  ipablink: '&#91;{{{1}}}&#93;'
+  gloss, gcl: '‘{{{1}}}’'
+  lit, literal translation: 'lit. ‘{{{1}}}’'
+  sqrt, radic: '√{{{1}}}'
+  circa, c., ca: 'c. {{{1}}}'
+  floruit, fl., fl: 'fl. {{{1}}}'
+  reign, r.: 'r. {{{1}}}–{{{2}}}'
+  sortname, bibleverse, bibleref: '{{{1}}} {{{2}}}'
+  nuclide, nuclide2, simplenuclide, simplenuclide2: '{{{1}}}-{{{2}}}'
+  oldstyledate: '{{{1}}} {{{2}}}'
+  ship: '{{{1}}} {{{2}}}'
+  uss: 'USS {{{1}}}'
+  hms: 'HMS {{{1}}}'
+  ss: 'SS {{{1}}}'
+  rms: 'RMS {{{1}}}'
+  mv: 'MV {{{1}}}'
+  sclass, sclass-, sclass2: '{{{1}}}-class {{{2}}}'
+  us$, usd: 'US${{{1}}}'
+  gbp, £: '£{{{1}}}'
+  eur, euro, €: '€{{{1}}}'
+  inr: '₹{{{1}}}'
+  jpy, ¥: '¥{{{1}}}'
+  currency: '{{{1}}} {{{2}}}'
+  inflation: '{{{2}}} ({{{3}}} prices)'
+  isbn: 'ISBN {{{1}}}'
+  harvtxt: '{{{1}}} ({{{4|{{{3|{{{2}}}}}}}}})'
+  m, mention, l, link: '{{{3|{{{2}}}}}}'
+  term, non-gloss definition, n-g: '{{{1}}}'
+  co2: CO₂
+  h2o: H₂O
+  pi: π
+  eqm: ⇌
+  extinct: †
+  nbsp, sp, space, spaces, thinsp, hsp: ' '
+  snd, snds, spnd, spaced ndash, spaced en dash, sndash, dash, spaced dash: ' – '
+  ndash, en dash, --: –
+  mdash, mdashb, em dash: —
+  ·, dot, middot, •, bull: ' · '
+  nbhyph: '-'
+  minus: −
+  times: ×
+  '!, pipe': '&#124;'
+  '=': '&#61;'
+  "', `": '&#39;'
+  "'s": '&#39;s'
+  "' \"": '&#39;"'
+  "\" '": '"&#39;'
+  '-"': '"'
+  br, break: <br>
+  '#*': ''
+  ? cite *, vcite *, citation, citation needed, cn, fact, sfn*, harv*, efn*, refn, ref, ref label, note, r, rp,
+    reflist, notelist, infobox*, *-stub, use *, anchor, main, main article, see also, further, about, for,
+    redirect*, other uses, clarify, when, who, which, where, by whom, vague, dubious, page needed, dead link,
+    better source*, failed verification, update*, webarchive, ipac-*, ipa-*, respell, audio*, pronunciation,
+    flagicon, flagdeco, * icon, in lang, legend, clear, -, defaultsort, displaytitle, coord missing,
+    inflation-fn, inflation/fn, authority control, short description, commons*, portal*, increase, decrease
+  : ''
+fi:
+  k-*, kieli-*, pienennä, pieni, murtumaton, luku: '{{{1}}}'
+  kieli: '{{{2}}}'
+  sitaatti, lainaus: "\n\n{{{teksti|{{{1}}}}}}\n\n"
+  jakso: '{{{1}}}–{{{2}}}'
+  lähde*, kenen mukaan, selvennä, milloin, verkkoviite, kirjaviite, lehtiviite, viitteet, tynkä*, pääartikkeli: ''
+sw:
+  mbegu*, marejeo, makala kuu: ''
+zh:
+  le, link-*, internal link helper/*, ilh, 僻字, 专名, 專名, 小, ruby, lj: '{{{1}}}'
+  tsl, translink: '{{{4|{{{3|{{{2}}}}}}}}}'
+  地区用词, 地區用詞: '{{{cn|{{{tw|{{{hk}}}}}}}}}'
+  bd: '{{{1}}}{{{2}}}—{{{3}}}{{{4}}}'
+  noteta, notetag, 来源请求, 來源請求: ''
+de:
+  ens, frs, las, elss, grcs, els, its, ess, rus, ars, nls, pls, pts, trs, svs, fis, jas, hes, kapitälchen: '{{{1}}}'
+  höhe: '{{{1}}} m'
+  zitat: '„{{{Text|{{{1}}}}}}“'
+  bruch: '{{{1}}}/{{{2}}}'
+fr:
+  unité, nombre, nb, date, date-, date de naissance, date de décès: '{{{1}}} {{{2}}} {{{3}}}'
+  langue: '{{{texte|{{{3|{{{2}}}}}}}}}'
+  citation, citation bloc: '« {{{1}}} »'
+  lien: '{{{texte|{{{fr|{{{1}}}}}}}}}'
+  s, s-, siècle: '{{{1}}}e siècle'
+  -s, -s-: '{{{1}}}e siècle av. J.-C.'
+  s2, s2-: '{{{1}}}e et {{{2}}}e siècles'
+  e, ème: e
+  er: er
+  1er: 1er
+  1re: 1re
+  n°, numéro: 'n° {{{1}}}'
+  av jc, avjc: av. J.-C.
+  anglais, latin, grec ancien, référence nécessaire, refnec, référence souhaitée, rom, rom-maj: '{{{1}}}'
+  ',': ''
+es:
+  esd: ' '
+  siglo: 'siglo {{{1}}}'
+  versalita: '{{{1}}}'
+  cita: '«{{{1}}}»'
+  ac: '{{{1}}} a. C.'
+ru:
+  num, число, comment, razr, s: '{{{1}}}'
+  нп1, нп2, нп3, нп4, нп5, iw, не переведено*: '{{{2|{{{1}}}}}}'
+  дата рождения, дата смерти, др, дс: '{{{1}}}.{{{2}}}.{{{3}}}'
+ja:
+  仮リンク, 読み仮名, ruby, en: '{{{1}}}'

@@ -1,0 +1,160 @@
+"""The stage `unpack`: a dump to parts that can be read apart from one another."""
+
+import bz2
+import io
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field
+from itertools import accumulate, islice
+from pathlib import Path
+
+from tokenkiln.errors import DataError
+from tokenkiln.sources.cutting import best_end, size_bounds
+from tokenkiln.sources.loading import InputFile
+from tokenkiln.sources.rows import Reading
+from tokenkiln.sources.shards import Shard
+from tokenkiln.sources.streams import compression_of, detect_encoding, open_bytes, open_text, zstd
+from tokenkiln.store.files import BLOCK_BYTES, digest_bytes, stamp
+from tokenkiln.store.stages import UNKEYED, Facts, stage
+from tokenkiln.store.workspace import Entry, changed_while_reading
+from tokenkiln.wiki.pages import split_pages
+from tokenkiln.wiki.site import Site
+
+_REPACKED = "pages.zst"
+_STREAM = re.compile(rb"BZh[1-9]1AY&SY")
+_LARGEST_STREAM = 16 * 2**20
+_HEADER_BYTES = 2**16
+_PAGE_OR_END = re.compile(rb"\s*<(page[\s>]|/mediawiki)")
+
+
+@dataclass(frozen=True)
+class Part:
+    """Whole pages: a run of the dump's own bz2 streams, or a zstd frame in the workspace."""
+
+    packed: Shard
+    file: str = field(metadata=UNKEYED)
+
+    def blocks(self) -> Iterator[bytes]:
+        data = self.packed.read()
+        opener = bz2.BZ2File if data.startswith(b"BZh") else zstd.ZstdFile
+        try:
+            with opener(io.BytesIO(data)) as xml:
+                while block := xml.read(BLOCK_BYTES):
+                    yield block
+        except (EOFError, OSError) as error:
+            raise DataError(f"the bz2 archive is damaged ({error}). Copy it again.") from error
+
+
+@stage("unpack", version=1)
+def unpack(out: Path, file: InputFile, reading: Reading) -> Facts:
+    """A multistream dump is cut where it lies, with no need of its index. Others are repacked."""
+    path = file.content.path
+    try:
+        encoding = reading.encoding or detect_encoding(path)
+        header = _header(path, encoding)
+        can_cut = (compression_of(path), encoding, reading.limit) == ("bz2", "utf-8", None)
+        cut = _cut_streams(path, reading) if can_cut else None
+        parts, ending = cut or _repack(path, encoding, reading, out / _REPACKED)
+    except DataError as error:
+        raise DataError(f"{file.name}: {error}") from error
+    if stamp(path) != file.stamp:
+        raise changed_while_reading(file.name)
+    is_whole = b"</mediawiki" in ending or "<mediawiki" not in header or reading.limit is not None
+    return {"site": asdict(Site.of_header(header)), "parts": parts, "is_whole": is_whole}
+
+
+def parts_of(unpacked: Entry, file: InputFile) -> list[Part]:
+    path = unpacked.path / _REPACKED if _REPACKED in unpacked.checksums else file.content.path
+    return [
+        Part(Shard(digest, path, offset, size), file.name)
+        for digest, offset, size in unpacked.facts["parts"]
+    ]
+
+
+_Parts = tuple[list[tuple[str, int, int]], bytes]
+"""Each part's digest, offset and size; and the XML's last bytes."""
+
+
+def _header(path: Path, encoding: str) -> str:
+    with open_text(path, encoding) as text:
+        head = text.read(_HEADER_BYTES)
+    if not re.search(r"<(mediawiki|page)[\s>]", head):
+        raise DataError(
+            "this is not a MediaWiki dump: it has no <mediawiki> or <page> element. "
+            "Narrow the source's `path`, or set its `format`."
+        )
+    return re.split(r"<page[\s>]", head, maxsplit=1)[0]
+
+
+def _cut_streams(path: Path, reading: Reading) -> _Parts | None:
+    """None unless there are several streams that begin with pages. Those of pbzip2 don't."""
+    parts, offset, last = [], 0, b""
+    try:
+        # The XML is about four times as large as this, and the prose about as large.
+        for streams in _batches(_streams(path), reading.shard_bytes // 2):
+            if offset and not _PAGE_OR_END.match(bz2.BZ2Decompressor().decompress(streams[0], 64)):
+                return None
+            data, last = b"".join(streams), streams[-1]
+            parts.append((digest_bytes(data), offset, len(data)))
+            offset += len(data)
+        if offset != path.stat().st_size or offset == len(last):
+            return None
+        return parts, bz2.BZ2Decompressor().decompress(last, _LARGEST_STREAM)[-100:]
+    except OSError:  # repacking meets the damage too, and explains it
+        return None
+
+
+def _streams(path: Path) -> Iterator[bytes]:
+    """The file's bz2 streams, found by their first ten bytes. Stops at one that is too large."""
+    pending = b""
+    with path.open("rb") as file:
+        while block := file.read(BLOCK_BYTES):
+            searched, start = max(1, len(pending) - 9), 0
+            pending += block
+            for found in _STREAM.finditer(pending, searched):
+                yield pending[start : found.start()]
+                start = found.start()
+            pending = pending[start:]
+            if len(pending) > _LARGEST_STREAM:
+                return
+    yield pending
+
+
+def _repack(path: Path, encoding: str, reading: Reading, target: Path) -> _Parts:
+    pieces = split_pages(_utf8_blocks(path, encoding), reading.max_record_bytes)
+    parts, last = [], b""
+    with target.open("wb") as file:
+        for batch in _batches(islice(pieces, reading.limit), reading.shard_bytes):
+            data, last = zstd.compress(b"".join(batch), 1), batch[-1]
+            parts.append((digest_bytes(data), file.tell(), len(data)))
+            file.write(data)
+    return parts, last
+
+
+def _utf8_blocks(path: Path, encoding: str) -> Iterator[bytes]:
+    if encoding == "utf-8":
+        with open_bytes(path) as data:
+            yield from iter(lambda: data.read(BLOCK_BYTES), b"")
+        return
+    with open_text(path, encoding) as text:
+        while block := text.read(BLOCK_BYTES):
+            yield block.encode(errors="surrogatepass")  # what didn't decode spoils its page alone
+
+
+def _batches(items: Iterable[bytes], usual_bytes: int) -> Iterator[list[bytes]]:
+    """Runs of items, cut by their content as shards are."""
+    least, most = size_bounds(usual_bytes)
+    pending: list[bytes] = []
+    size = 0
+    for item in items:
+        while size > most:
+            first = bisect_left(list(accumulate(map(len, pending))), least)
+            end = first + best_end(pending[first:]) + 1
+            yield pending[:end]
+            del pending[:end]
+            size = sum(map(len, pending))
+        pending.append(item)
+        size += len(item)
+    if pending:
+        yield pending

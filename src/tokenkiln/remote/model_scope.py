@@ -24,7 +24,7 @@ class _ScopeFile(RemoteFile):
     path: str
 
     def fetch(self, target: Path) -> None:
-        """A bare stream: the client's download manager also probes cloud metadata addresses."""
+        """A bare stream: the client's download manager would also probe for a cloud region."""
         held = target.stat().st_size if target.exists() else 0
         headers = {"Range": f"bytes={held}-"} if 0 < held < (self.size or 0) else {}
         with _client(self.repository) as client:

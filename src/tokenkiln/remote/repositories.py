@@ -122,7 +122,8 @@ def _matching(names: list[str], patterns: Iterable[str], folder: str = "") -> li
 def _choice(repository: str, key: str, wanted: str, known: Iterable[str]) -> str:
     if wanted not in (names := list(known)):
         raise RecipeError(
-            f"{repository} has no {key} '{wanted}'. Set the source's `{key}`. {_offer(wanted, names)}"
+            f"{repository} has no {key} '{wanted}'. Set the source's `{key}`. "
+            + _offer(wanted, names)
         )
     return wanted
 

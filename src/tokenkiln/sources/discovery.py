@@ -25,6 +25,7 @@ _FORMATS = {
     "mediawiki": ("xml",),
 }
 _FORMAT_BY_SUFFIX = {suffix: name for name, suffixes in _FORMATS.items() for suffix in suffixes}
+_DUMP_INDEX = "-multistream-index"
 _PAGE_RANGE = re.compile(r"-p[0-9]+p[0-9]+$")  # as in pages-articles1.xml-p1p41242.bz2
 _DESCRIBES_A_FOLDER = re.compile(
     r"(?i)(readme|licen[cs]e)(\.\w+)?|dataset_infos?\.json"
@@ -75,8 +76,8 @@ def find_files(
     matches = glob.glob(pattern, root_dir=root, recursive=True) if pattern else [""]
     if pattern and not (glob.has_magic(pattern) or matches):
         raise RecipeError(f"The source {location} does not exist. Check its `path`.")
-    if pattern and glob.has_magic(pattern):  # the index is of no use, and dump* matches it
-        matches = [match for match in matches if "-multistream-index" not in match]
+    if pattern and glob.has_magic(pattern):  # a glob for a dump's parts catches their indexes
+        matches = [match for match in matches if _DUMP_INDEX not in match]
     found = (file for match in sorted(matches) for file in search.files(root / match))
     files = list(dict.fromkeys(found))
     if not files:
@@ -128,7 +129,7 @@ class _Search:
                     continue
                 if path.is_dir() or self._is_data(path):
                     yield from self.files(path)
-                else:
+                elif _DUMP_INDEX not in path.name:
                     self.skipped.append(path)
 
     def _is_data(self, path: Path) -> bool:

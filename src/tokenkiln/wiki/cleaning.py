@@ -1,4 +1,4 @@
-"""The stage `clean`: a part of a dump to articles. It knows no tokenizer, so all of them share it."""
+"""The stage `clean`: a part of a dump to articles. It knows no tokenizer, so all share it."""
 
 from pathlib import Path
 

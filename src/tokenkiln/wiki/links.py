@@ -5,7 +5,7 @@ import re
 from tokenkiln.wiki.marks import HOLE
 
 # A header names File and Category but not their aliases, and a bare page has no header.
-# Other aliases are known by a file's suffix, or by standing on a line with no text.
+# Other aliases are known by a file's suffix, or by standing outside any sentence.
 _KNOWN_NAMES = (
     "file,image,category,tiedosto,kuva,luokka,picha,faili,jamii,文件,檔案,档案,图像,圖像,图片,圖片,"
     "分类,分類,datei,bild,kategorie,fichier,catégorie,archivo,imagen,categoría,categoria,ficheiro,"
@@ -22,11 +22,18 @@ _SISTER = re.compile(r"(?i)(?:(?:w|wikt|wiktionary|s|q|b|n|v|c|d|m|commons|wikip
 _PLAIN = re.compile(r"\[\[(?:[^\[\]|:]*+\|(?!\]))?+([^\[\]:|]*+)\]\]")
 _INNERMOST = re.compile(r"\[\[(?!\[)((?:[^\[\]]++|\[(?!\[)[^\[\]]*+\]|\](?!\])|\[(?!\[))*+)\]\]")
 _EXTERNAL = re.compile(r"\[(?:(?:https?|ftps?|ircs?):)?//[^\s\[\]]*+ *+([^\[\]\n]*+)\]")
-_LINE_OF_PREFIXED = re.compile(
-    rf"\n(?:[ {HOLE}]*+\[\[[^\[\]|:\n]{{1,40}}+:[^ \[\]\n][^\[\]\n]*+\]\])++[ {HOLE}]*+(?=\n)"
-)
+_PREFIXED = r"\[\[[^\[\]|:\n]{1,40}+:[^ \[\]\n][^\[\]\n]*+\]\]" + f"[ {HOLE}]*+"
+_RUN_OF_PREFIXED = re.compile(f"{_PREFIXED}(?:{_PREFIXED})*")
+_IMAGE_OPTION = re.compile(r"(?:^|\|) ?(?:thumb|thumbnail|frameless|[0-9x]{1,9} ?px) ?(?:\||$)")
 _LINE_OF_EXTERNAL = re.compile(r"\n(?=\[https?://[^\[\]\n]*+\][^\n]{0,40}\n)")
 _MOST_NESTING = 4
+
+
+def _unless_apart(run: re.Match[str]) -> str:
+    """Links with a prefix that end a line, and are in no sentence, are categories or languages."""
+    before = run.string[max(0, run.start() - 8) : run.start()].rstrip(" " + HOLE)
+    is_apart = before[-1:] in "\n.。।" and run.string.startswith("\n", run.end())
+    return HOLE if is_apart else run[0]
 
 
 class Links:
@@ -35,7 +42,7 @@ class Links:
 
     def resolve(self, text: str) -> str:
         text = "".join(_PLAIN.split(text))  # most links, with no Python call for each
-        text = _LINE_OF_EXTERNAL.sub("\n*", _LINE_OF_PREFIXED.sub("\n", text))
+        text = _LINE_OF_EXTERNAL.sub("\n*", _RUN_OF_PREFIXED.sub(_unless_apart, text))
         for _ in range(_MOST_NESTING):
             text = _EXTERNAL.sub(lambda link: link[1] or HOLE, text)
             if "[[" not in text:
@@ -49,7 +56,8 @@ class Links:
         target, piped, label = link[1].partition("|")
         prefix, colon, rest = target.strip().partition(":")
         if colon and prefix:
-            if self._is_hidden(prefix, rest) or (not piped and _LANGUAGE.fullmatch(prefix)):
+            is_language = not piped and _LANGUAGE.fullmatch(prefix)
+            if is_language or self._is_hidden(prefix, rest) or _IMAGE_OPTION.search(label):
                 return HOLE
         if label:
             return label

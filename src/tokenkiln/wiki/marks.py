@@ -1,4 +1,4 @@
-"""Characters that the cleaner's passes leave for one another. XML can't hold them, so no page does."""
+"""What the cleaner's passes leave for one another: characters that XML, so no page, can hold."""
 
 OPEN, CLOSE = "\x01", "\x02"
 """Around the number of a text that is set aside, safe from every pass."""

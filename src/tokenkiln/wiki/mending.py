@@ -8,7 +8,10 @@ _SEPARATORS = " ,;，；、،"
 _OPENING, _CLOSING = "(（[", ")）]"
 _ENDS_A_PHRASE = ".,;，；、،。" + _CLOSING
 _HOLES = re.compile(f"{HOLE}[{HOLE} ]*+")
-_LABEL = re.compile(r"(?<=[(（;；,，])[^()（）;；,，\n]{1,40}[:：]$|(?<=[(（]) ?(?:or|pronounced)$")
+_LEAD_INS = ("or", "also", "named", "pronounced", "locally", "sometimes", "occasionally")
+_LABEL = re.compile(
+    rf"(?<=[(（;；,，])[^()（）;；,，\n]{{1,40}}[:：]$|(?<=[(,;]) ?(?:{'|'.join(_LEAD_INS)})$"
+)
 _EMPTY = [
     re.compile(rf"\{opening}[ ,;:.，；：、/–—\-\"'“”{BREAK}{HOLE}]*+\{closing}")
     for opening, closing in ("()", "（）", "[]", "“”", "「」", "《》", "«»")
@@ -22,7 +25,7 @@ def mend(text: str) -> str:
             if pattern.pattern[1] in text:
                 text = pattern.sub(HOLE, text)
         text = _close_holes(text)
-    return text
+    return text.replace("( ", "(").replace(" )", ")")
 
 
 def _close_holes(text: str) -> str:
@@ -34,7 +37,7 @@ def _close_holes(text: str) -> str:
         left = left[-60:]
         bare = left.rstrip(" ")
         if bare[-1:] in _OPENING + "\n":
-            left = bare + right.lstrip(_SEPARATORS)
+            left = bare + right.removeprefix(". ").lstrip(_SEPARATORS)
         elif right[:1] in _ENDS_A_PHRASE + "\n":
             left = _before_punctuation(bare, right)
         else:
@@ -45,7 +48,7 @@ def _close_holes(text: str) -> str:
 def _before_punctuation(left: str, right: str) -> str:
     if right.startswith("\n"):
         return left + right
-    if left.endswith((":", "：", "or", "pronounced")):
+    if left.endswith((":", "：", *_LEAD_INS)):
         left = _LABEL.sub("", left)
         if left[-1] in _OPENING:
             return left + right.lstrip(_SEPARATORS)

@@ -117,6 +117,8 @@ def _chinese(arguments: Arguments) -> str:
 
 def _date(arguments: Arguments) -> str:
     year, *rest = positional(arguments)[:3] or [""]
+    if len(year) < 3:  # the day is first already
+        return " ".join([year, *rest])
     if rest and len(rest[0]) < 3 and rest[0].isdecimal() and 1 <= int(rest[0]) <= 12:
         rest[0] = _MONTHS[int(rest[0]) - 1]
     return " ".join([*(part.lstrip("0") for part in reversed(rest)), year])

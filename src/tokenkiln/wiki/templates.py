@@ -77,7 +77,7 @@ class Templates:
                 return HOLE
             render = _guess
         body = self._expand(text[start + 2 + length : end - 2], depth + 1)
-        shown = render(_arguments(body))
+        shown = render(_arguments(body) | {"0": name})
         return shown if 0 < len(shown) <= 2 * (end - start) + _MOST_GROWTH else HOLE
 
     def _look_up(self, head: str) -> tuple[str, int, Renderer | None]:
@@ -164,6 +164,8 @@ def _fill(pattern: str, arguments: Arguments) -> str:
     changed = 1
     while changed:
         pattern, changed = _PARAMETER.subn(placeholder, pattern)
+    if not values and HOLE in pattern:  # another wiki's template of that name
+        return ""
     parts = pattern.split("\0")
     parts[1::2] = [values[int(number)] for number in parts[1::2]]
     return "".join(parts)

@@ -1,17 +1,17 @@
 # What templates show. A key lists names, parted by commas; * stands for any text.
-# In a value, {{{1}}} is an argument, {{{1|x}}} has a default, and '' shows nothing.
+# In a value, {{{1}}} is an argument, {{{1|x}}} has a default, {{{0}}} is the name, and '' shows nothing.
 common:
   ? lang-*, rtl-*, nowrap, nobr, nobreak, small, smaller, midsize, big, bigger, larger, large, nobold,
     noitalic, smallcaps, small caps, sc, em, strong, var, mvar, math, code, mono, kbd, samp, abbr, tooltip,
     vanchor, visible anchor, formatnum, nts, ntsh, number table sorting, format price, formatprice, center,
     longitem, unicode, polytonic, nastaliq, linktext, keypress, key press, ill, interlanguage link,
     interlanguage link multi, illm, not a typo, typo, proper name, underline, u, url, flag, flagu,
-    flagcountry, pslink, sic, em dash wrap, citation needed span, cns, clarify span, lc, uc, lcfirst,
-    ucfirst, railgauge, track gauge, chem2, isbnt, taxlink, no redirect, nq, hebrew, tamil, aut, music
+    flagcountry, sic, citation needed span, cns, clarify span, lc, uc, lcfirst,
+    ucfirst, railgauge, track gauge, chem2, taxlink, no redirect, nq, hebrew, tamil, aut, music
   : '{{{text|{{{1}}}}}}'
   lang, langx, rtl-lang, script, native name, native phrase, wikt-lang, color, colour: '{{{text|{{{2}}}}}}'
   transl, transliteration, translit, tlit, font color, sort: '{{{3|{{{2}}}}}}'
-  ipa, resize, w, ipa link, ipalink, cyrl, in5: '{{{2|{{{1}}}}}}'
+  ipa, resize, w, ipa link, ipalink, cyrl: '{{{2|{{{1}}}}}}'
   quote, blockquote, cquote, quotation, bquote, poem quote, poemquote: "\n\n{{{text|{{{quote|{{{1}}}}}}}}}\n\n"
   sup, pow: '<sup>{{{1}}}</sup>'
   sub, ssub: '<sub>{{{1}}}</sub>'
@@ -47,6 +47,8 @@ common:
   harvtxt: '{{{1}}} ({{{4|{{{3|{{{2}}}}}}}}})'
   m, mention, l, link: '{{{3|{{{2}}}}}}'
   term, non-gloss definition, n-g: '{{{1}}}'
+  '* form of, * spelling of, plural of': '{{{0}}} {{{2|{{{1}}}}}}'
+  vol.: 'vol. {{{1}}}'
   co2: CO₂
   h2o: H₂O
   pi: π
@@ -71,7 +73,8 @@ common:
   '#*': ''
   ? cite *, vcite *, citation, citation needed, cn, fact, sfn*, harv*, efn*, refn, ref, ref label, note, r, rp,
     reflist, notelist, infobox*, *-stub, use *, anchor, main, main article, see also, further, about, for,
-    redirect*, other uses, clarify, when, who, which, where, by whom, vague, dubious, page needed, dead link,
+    redirect*, other uses, clarify, when, who, which, where, *-inline, * inline,
+    according to whom, verify source, unreliable source?, oclc, issn, by whom, vague, dubious, page needed, dead link,
     better source*, failed verification, update*, webarchive, ipac-*, ipa-*, respell, audio*, pronunciation,
     flagicon, flagdeco, * icon, in lang, legend, clear, -, defaultsort, displaytitle, coord missing,
     inflation-fn, inflation/fn, authority control, short description, commons*, portal*, increase, decrease

@@ -7,17 +7,23 @@ from pydantic import Field
 from tokenkiln.flows.base import kiln_flow
 from tokenkiln.formats.export import Export
 from tokenkiln.recipes import RunOptions
+from tokenkiln.sources.corpus import Corpus
 from tokenkiln.summary import Summary
+from tokenkiln.tasks.checks import prepare_checks
 from tokenkiln.tasks.documents import encode_documents
-from tokenkiln.tasks.kiln import open_kiln
-from tokenkiln.tasks.ordering import shuffle_records
-from tokenkiln.tasks.publishing import publish, write_formats
+from tokenkiln.tasks.kiln import Kiln, open_kiln
+from tokenkiln.tasks.ordering import CURATION_STAGES, shuffle_records
+from tokenkiln.tasks.publishing import Product, publish, write_formats
 from tokenkiln.tasks.sources import load_sources
 from tokenkiln.tasks.tokenizer import load_tokenizer
 from tokenkiln.text.documents import Framing
 from tokenkiln.token_recipe import TokenRecipe
+from tokenkiln.tokenizers.encoder import Tokenizer
 
-STAGES = ("tokenizer", "load", "tokenize", "count", "sort", "shuffle", "chunk", "to_npy", "publish")
+STAGES = (
+    *("tokenizer", "load", "tokenize", *CURATION_STAGES),
+    *("count", "sort", "shuffle", "chunk", "to_npy", "survey", "publish"),
+)
 
 
 class PretrainRecipe(TokenRecipe):
@@ -44,19 +50,30 @@ def pretrain(recipe: PretrainRecipe, run: RunOptions | None = None) -> Summary:
     """Tokenise text, split it, shuffle it and write it for a trainer."""
     with open_kiln(recipe, run, STAGES) as kiln:
         tokenizer = load_tokenizer(kiln, recipe)
-        framing = Framing(
-            tokenizer.required_id("bos", "set `bos: false`") if recipe.bos else None,
-            tokenizer.required_id("eos", "set `eos: false`") if recipe.eos else None,
-        )
+        _framing(recipe, tokenizer)  # fails before any download
         corpus = load_sources(kiln, recipe)
-        encoded = encode_documents(kiln, recipe, corpus, tokenizer, framing, strip=recipe.strip)
-        splits = shuffle_records(kiln, recipe, encoded, recipe.formats)
-        export = Export(
-            "pretrain",
-            splits,
-            tokenizer,
-            recipe.files_per_split,
-            recipe.block_tokens,
-            delimiter_follows=recipe.eos and not recipe.bos,
-        )
-        return publish(kiln, recipe, corpus, write_formats(kiln, export, recipe.formats))
+        return publish(kiln, recipe, corpus, pretraining_product(kiln, recipe, corpus, tokenizer))
+
+
+def pretraining_product(
+    kiln: Kiln, recipe: PretrainRecipe, corpus: Corpus, tokenizer: Tokenizer
+) -> Product:
+    checks, framing = prepare_checks(kiln, recipe), _framing(recipe, tokenizer)
+    encoded = encode_documents(kiln, recipe, corpus, tokenizer, framing, strip=recipe.strip)
+    splits = shuffle_records(kiln, recipe, encoded, recipe.formats, checks)
+    export = Export(
+        "pretrain",
+        splits,
+        tokenizer,
+        recipe.files_per_split,
+        recipe.block_tokens,
+        delimiter_follows=recipe.eos and not recipe.bos,
+    )
+    return write_formats(kiln, export, recipe.formats)
+
+
+def _framing(recipe: PretrainRecipe, tokenizer: Tokenizer) -> Framing:
+    return Framing(
+        tokenizer.required_id("bos", "set `bos: false`") if recipe.bos else None,
+        tokenizer.required_id("eos", "set `eos: false`") if recipe.eos else None,
+    )

@@ -1,35 +1,46 @@
-"""Splitting and shuffling encoded records."""
+"""Curating, splitting and shuffling encoded records."""
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from tokenkiln.errors import DataError
 from tokenkiln.formats.export import find_format
 from tokenkiln.records.hashing import TEST_SIDE
-from tokenkiln.records.ordering import EncodedShard, Ordering, count, shuffle, sort
+from tokenkiln.records.ordering import EncodedShard, Ordering, shuffle, sort
 from tokenkiln.records.spans import Span
 from tokenkiln.records.tables import Table
-from tokenkiln.store.workspace import Entry
+from tokenkiln.tasks.checks import Check, prepare_checks
+from tokenkiln.tasks.curation import curate
 from tokenkiln.tasks.encoding import Encoded
 from tokenkiln.tasks.kiln import Kiln
+from tokenkiln.tasks.mixing import mix_sources
 from tokenkiln.token_recipe import TokenRecipe
 
+CURATION_STAGES = ("extract", "decontaminate", "filter", "minhash", "match", "select", "mix")
 _RECORDS_PER_COUNT = 1_000_000
 _LEAST_PART_BYTES, _MOST_PART_BYTES, _SLICE_BYTES = 32 * 2**20, 512 * 2**20, 256 * 2**10
 
 
 def shuffle_records(
-    kiln: Kiln, recipe: TokenRecipe, encoded: Encoded, formats: Sequence[str]
+    kiln: Kiln,
+    recipe: TokenRecipe,
+    encoded: Encoded,
+    formats: Sequence[str],
+    checks: Sequence[Check] | None = None,
 ) -> dict[str, Span]:
-    """Each split's records in their final order, with the columns that the formats need."""
-    needs_data = any(find_format(name).NEEDS_DATA for name in formats)
-    shards = [
-        EncodedShard(index, table, piece.source.repeat, encoded.data[index] if needs_data else None)
-        for index, (piece, table) in enumerate(zip(encoded.pieces, encoded.tables, strict=True))
-    ]
-    counts = _count_duplicates(kiln, recipe, encoded.tables)
-    ordering = Ordering(recipe.seed, recipe.test_fraction, recipe.dedup != "none")
+    """Each split's records in their final order, with the columns that the formats need.
+
+    A flow that prepares its `checks` before it tokenises learns sooner of a mistake in them.
+    """
+    checks = prepare_checks(kiln, recipe) if checks is None else checks
+    shards, counts = curate(kiln, recipe, encoded, checks, _partitions(encoded.tables))
+    if recipe.total_tokens or recipe.sources[0].weight:
+        shards = mix_sources(kiln, recipe, encoded.pieces, shards, counts)
+    if any(find_format(name).NEEDS_DATA for name in formats):
+        shards = [replace(shard, data=encoded.data[shard.index]) for shard in shards]
+    ordering = Ordering(recipe.seed, recipe.test_fraction)
     part_bytes = _part_bytes(sum(shard.size for shard in shards))
     runs = kiln.build_all(
         sort(group, counts, ordering).about(f"run {number}")
@@ -47,19 +58,10 @@ def shuffle_records(
     return splits
 
 
-def _count_duplicates(kiln: Kiln, recipe: TokenRecipe, tables: list[Table]) -> list[Entry]:
-    records = sum(map(len, tables))
-    # Every part reads every digest, so past 32 parts they grow in size as well as in number.
-    parts = math.ceil(
-        min(records / _RECORDS_PER_COUNT, math.sqrt(32 * records / _RECORDS_PER_COUNT))
-    )
-    counts = kiln.build_all(
-        count(tables, part, parts).about(f"part {part}") for part in range(parts)
-    )
-    kiln.account.details["duplicates"] = sum(entry.facts["duplicates"] for entry in counts)
-    if recipe.dedup != "none":
-        kiln.account.drop({"duplicate": kiln.account.details["duplicates"]})
-    return counts
+def _partitions(tables: list[Table]) -> int:
+    """Every part reads every digest, so past 32 parts they grow in size as well as in number."""
+    parts = sum(map(len, tables)) / _RECORDS_PER_COUNT
+    return math.ceil(min(parts, math.sqrt(32 * parts)))
 
 
 def _part_bytes(total_bytes: int) -> int:

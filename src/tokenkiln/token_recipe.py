@@ -1,10 +1,12 @@
 """The settings of the flows that write token ids."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from tokenkiln.curation.options import Filters
 from tokenkiln.recipes import Recipe
+from tokenkiln.sources.specs import Source
 from tokenkiln.tokenizers.spec import TokenizerSetting
 
 
@@ -31,8 +33,55 @@ class TokenRecipe(Recipe):
         title="Files per split",
         description="How many token files a split has. By default, one for each 250M tokens.",
     )
-    dedup: Literal["none", "exact"] = Field(
+    dedup: Literal["none", "exact", "near"] = Field(
         "none",
         title="Deduplication",
-        description="Which duplicates to drop. They are counted either way.",
+        description="Which duplicates to drop: none, exact, near. Exact ones are counted anyway.",
     )
+    dedup_threshold: float = Field(
+        0.8,
+        ge=0.5,
+        le=1,
+        title="Near threshold",
+        description="For `dedup: near`, the least similarity that makes a record a duplicate.",
+    )
+    filters: Filters | None = Field(
+        None,
+        title="Filters",
+        description=f"Which records to drop, by these keys: {', '.join(Filters.model_fields)}.",
+    )
+    decontaminate: list[Source] = Field(
+        [],
+        title="Evaluation sets",
+        description="Drop the records that share a run of words with these sources.",
+    )
+    decontaminate_words: int = Field(
+        13,
+        gt=0,
+        le=1000,
+        title="Words in a run",
+        description="How long such a run is. In unspaced scripts, each character is a word.",
+    )
+    total_tokens: int | None = Field(
+        None,
+        gt=0,
+        lt=2**62,
+        title="Total tokens",
+        description="Repeat or sample the sources to make the train split this large.",
+    )
+
+    @model_validator(mode="after")
+    def _weights_are_whole(self) -> Self:
+        if any(source.weight for source in self.sources):
+            for number, source in enumerate(self.sources):
+                if source.weight is None:
+                    raise ValueError(
+                        f"sources.{number} has no `weight`, and another source has. "
+                        "Give every source one, or none."
+                    )
+                if source.repeat > 1:
+                    raise ValueError(
+                        f"sources.{number} has both `weight` and `repeat`. The weight decides how "
+                        "often it is repeated, so remove one."
+                    )
+        return self

@@ -1,1 +1,1 @@
-"""Deduplication, filters, decontamination and mixing."""
+"""Choosing which records to keep: filters, decontamination, near duplicates and mixing."""

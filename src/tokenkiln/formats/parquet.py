@@ -7,7 +7,6 @@ import numpy as np
 from tokenkiln.formats.export import BuildAll, Export, new_file
 from tokenkiln.records.ragged import Ragged
 from tokenkiln.records.spans import Span
-from tokenkiln.records.tables import DATA
 from tokenkiln.store.stages import Facts, stage
 from tokenkiln.store.workspace import Entry
 
@@ -36,7 +35,7 @@ def to_parquet(out: Path, records: Span, split: str, number: int) -> Facts:
         buffers = [None, pa.py_buffer(column.offsets.astype(np.int32))]
         return pa.Array.from_buffers(pa.list_(kind), len(column), buffers, children=[flat])
 
-    columns = {name: _described(name) for name in records.dtypes if name != DATA}
+    columns = {name: _described(name) for name in records.dtypes if name.endswith(tuple(_COLUMNS))}
     schema = pa.schema(
         {title: pa.list_(pa.from_numpy_dtype(dtype)) for title, dtype in columns.values()}
     )

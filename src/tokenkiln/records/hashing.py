@@ -5,6 +5,7 @@ import numpy as np
 from tokenkiln.records.ragged import Array
 
 _SPLIT_SALT = 0x686F6C646F7574  # never the seed: a record stays on its side when that changes
+_MIX_SALT = 0x6D6978
 TEST_SIDE = 2**63
 
 
@@ -18,6 +19,11 @@ def mix(values: Array, salt: Array | int) -> Array:
 
 def is_held_out(keys: Array, test_fraction: float) -> Array:
     return mix(keys["group"], _SPLIT_SALT) < np.uint64(int(test_fraction * 2**64))
+
+
+def priorities(keys: Array, occurrence: Array) -> Array:
+    """The order in which records are taken for part of an epoch: below 2**63, and of no seed."""
+    return np.asarray(mix(mix(keys["high"], _MIX_SALT), occurrence) >> np.uint64(1))
 
 
 def positions(keys: Array, occurrence: Array, copy: Array, held_out: Array, seed: int) -> Array:

@@ -4,15 +4,18 @@
 range of hashes from every run. The result doesn't depend on how any of them is divided.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
 
-from tokenkiln.records.hashing import is_held_out, positions
+from tokenkiln.records.hashing import is_held_out, positions, priorities
 from tokenkiln.records.ragged import Array, Ragged
 from tokenkiln.records.tables import Columns, Table, TableWriter, batch_bounds
+from tokenkiln.store.files import FileRef
 from tokenkiln.store.stages import Facts, stage
 from tokenkiln.store.workspace import Entry
 
@@ -29,10 +32,15 @@ class EncodedShard:
     repeat: int = 1
     data: Table | None = None
     """Further columns for the same rows, and perhaps for rows that `table` dropped."""
+    kept: FileRef | None = None
+    """A bit for each record, where some are dropped."""
+    extra_below: int = 0
+    """Training records of a lower priority than this appear once more than `repeat`."""
 
     @property
     def size(self) -> int:
-        return (self.table.entry.size + (self.data.entry.size if self.data else 0)) * self.repeat
+        copies = max(1, self.repeat + bool(self.extra_below))
+        return (self.table.entry.size + (self.data.entry.size if self.data else 0)) * copies
 
     def columns(self, keys: Array) -> Columns:
         columns = {name: self.table.column(name) for name in self.table.dtypes}
@@ -46,16 +54,17 @@ class EncodedShard:
 class Ordering:
     seed: int
     test_fraction: float
-    drop_duplicates: bool
 
 
 @stage("count", version=1)
-def count(out: Path, tables: Sequence[Table], part: int, parts: int) -> Facts:
-    """Among the digests in one partition, list each record that equals an earlier one."""
+def count(
+    out: Path, tables: Sequence[Table], part: int, parts: int, kept: Sequence[FileRef | None] = ()
+) -> Facts:
+    """Among the digests in one partition, list each kept record that equals an earlier one."""
     highs, lows, records = [], [], []
-    for table in tables:
+    for table, own in zip_longest(tables, kept):
         keys = table.keys()
-        mine = np.flatnonzero(keys["high"] % np.uint64(parts) == part)
+        mine = np.flatnonzero((keys["high"] % np.uint64(parts) == part) & read_kept(table, own))
         highs.append(keys["high"][mine])
         lows.append(keys["low"][mine])
         records.append(mine)
@@ -81,12 +90,14 @@ def sort(
     """One sorted run, repeats written out. The test split is never repeated."""
     all_keys = [shard.table.keys() for shard in shards]
     keys = np.concatenate(all_keys)
-    occurrence = np.concatenate([_occurrences(shard, counts) for shard in shards])
+    sizes = list(map(len, all_keys))
+    occurrence = np.concatenate([occurrences(s.index, len(s.table), counts) for s in shards])
     held_out = is_held_out(keys, ordering.test_fraction)
-    copies = np.repeat([shard.repeat for shard in shards], list(map(len, all_keys)))
+    copies = np.repeat([shard.repeat for shard in shards], sizes)
+    if any(extra := [shard.extra_below for shard in shards]):
+        copies += priorities(keys, occurrence) < np.repeat(np.array(extra, np.uint64), sizes)
     copies[held_out] = 1
-    if ordering.drop_duplicates:
-        copies[occurrence > 0] = 0
+    copies *= np.concatenate([read_kept(shard.table, shard.kept) for shard in shards])
     records = np.repeat(np.arange(len(keys)), copies)
     copy = np.arange(len(records)) - np.repeat(np.cumsum(copies) - copies, copies)
     places = positions(keys[records], occurrence[records], copy, held_out[records], ordering.seed)
@@ -100,7 +111,7 @@ def shuffle(out: Path, runs: Sequence[Table], first: int, last: int) -> Facts:
     """The records whose positions are from `first` to `last`: one slice of every run."""
     slices, found = [], []
     for run in runs:
-        places = _mapped(run.entry, "keys.bin", np.dtype(np.uint64))
+        places = mapped(run.entry, "keys.bin", np.dtype(np.uint64))
         start = int(np.searchsorted(places, np.uint64(first), "left"))
         stop = int(np.searchsorted(places, np.uint64(last), "right"))
         found.append(np.array(places[start:stop]))
@@ -108,18 +119,31 @@ def shuffle(out: Path, runs: Sequence[Table], first: int, last: int) -> Facts:
     return _write(out, _joined(slices), np.argsort(np.concatenate(found), kind="stable"))
 
 
-def _occurrences(shard: EncodedShard, counts: Sequence[Entry]) -> Array:
-    occurrence = np.zeros(len(shard.table), np.uint64)
+def read_kept(table: Table, kept: FileRef | None) -> Array:
+    """Whether each of a table's records is kept."""
+    if kept is None:
+        return np.ones(len(table), bool)
+    return np.unpackbits(np.fromfile(kept.path, np.uint8), count=len(table)).view(bool)
+
+
+def occurrences(shard: int, records: int, counts: Sequence[Entry]) -> Array:
+    """How many earlier records equal each of a shard's."""
+    occurrence = np.zeros(records, np.uint64)
     for counted in counts:
-        repeats = _mapped(counted, "repeats.bin", _REPEATS)
-        mine = repeats[slice(*np.searchsorted(repeats["shard"], [shard.index, shard.index + 1]))]
+        repeats = mapped(counted, "repeats.bin", _REPEATS)
+        mine = repeats[rows_between(repeats["shard"], shard, shard + 1)]
         occurrence[mine["record"]] = mine["occurrence"]
     return occurrence
 
 
-def _mapped(entry: Entry, name: str, dtype: np.dtype[np.generic]) -> Array:
+def rows_between(ordered: Array, first: int, end: int) -> slice:
+    """By bisect, because numpy would copy a whole field of a mapped file to search it."""
+    return slice(bisect_left(ordered, first), bisect_left(ordered, end))
+
+
+def mapped(entry: Entry, name: str, dtype: np.dtype[np.generic]) -> Array:
     file = entry.file(name)
-    return np.memmap(file.path, dtype, "r") if file.size else np.empty(0, dtype)
+    return np.asarray(np.memmap(file.path, dtype, "r")) if file.size else np.empty(0, dtype)
 
 
 def _joined(parts: list[Columns]) -> Columns:

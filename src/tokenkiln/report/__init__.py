@@ -1,1 +1,1 @@
-"""The page that shows a data set."""
+"""report.html: one page, with no script and no network, that shows what a run made."""

@@ -1,0 +1,137 @@
+"""Finding records that share a run of words with an evaluation set.
+
+A run is matched by its letters alone, so "don't", "dont" and "DON T" are all the same. That leaves
+no word count to go by in the record: the index is searched by a run's first few letters, its
+anchor, and each run found is then compared over its own length.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tokenkiln.curation.references import Reference
+from tokenkiln.curation.texts import Record, strings, whole_text
+from tokenkiln.curation.verdicts import write_verdicts
+from tokenkiln.curation.words import Words, spread
+from tokenkiln.records.ragged import Array
+from tokenkiln.records.tables import Table
+from tokenkiln.store.stages import Facts, stage
+from tokenkiln.store.workspace import Entry
+
+_RUNS = np.dtype([("anchor", "<u8"), ("hash", "<u8"), ("letters", "<i4"), ("file", "<i4")])
+_LONGEST_ANCHOR = 32
+_SIEVE = 2**24
+_BATCH_ROWS = 256
+# A shorter text is matched whole, unless it is so short that it would be found by chance.
+_FEWEST_WORDS, _FEWEST_LETTERS = 4, 8
+_QUESTION_KEYS = frozenset({"question", "prompt", "query", "problem", "text"})
+
+
+@stage("index_evaluations", version=1)
+def index_evaluations(out: Path, files: Sequence[Sequence[Reference]], words: int) -> Facts:
+    """Every run of `words` words in the files, and how many of each file's rows gave none."""
+    found, unmatchable = [np.empty(0, _RUNS)], [0] * len(files)
+    for number, references in enumerate(files):
+        values = (value for reference in references for value in reference.values())
+        while rows := list(islice(values, _BATCH_ROWS)):
+            runs, covered = _runs_of(rows, words)
+            runs["file"] = number
+            found.append(runs)
+            unmatchable[number] += len(rows) - covered
+    runs = np.concatenate(found)
+    del found
+    runs = runs[np.lexsort((runs["file"], runs["hash"]))]
+    is_first = np.ones(len(runs), bool)
+    is_first[1:] = runs[1:] != runs[:-1]
+    runs = runs[is_first]
+    np.save(out / "runs.npy", runs)
+    return {"files": len(files), "unmatchable": unmatchable}
+
+
+@stage("decontaminate", version=1)
+def decontaminate(out: Path, data: Table, index: Entry) -> Facts:
+    hits = np.zeros(index.facts["files"], np.int64)
+    runs = _load_index(index.path, index.digest)
+
+    def judge(records: list[Record]) -> list[Array]:
+        leaks = np.zeros((len(records), len(hits)), bool)
+        for texts, files in runs.search(Words(list(map(whole_text, records)))):
+            leaks[texts, files] = True
+        hits[:] += leaks.sum(axis=0)
+        return [leaks.any(axis=1)]
+
+    return write_verdicts(out, data, ["contaminated"], judge) | {"hits": hits.tolist()}
+
+
+def _runs_of(rows: list[Any], length: int) -> tuple[Array, int]:
+    """The rows' runs, and how many rows have any."""
+    texts, owners, is_question = [], [], []
+    for number, row in enumerate(rows):
+        own = list(strings(row))
+        longest = max((len(text) for _, text in own), default=0)
+        for key, text in own:
+            texts.append(text)
+            owners.append(number)
+            is_question.append(len(text) == longest or key.lower() in _QUESTION_KEYS)
+    words = Words(texts)
+    # Short answers and choices, such as "none of the above", belong to no one question.
+    is_distinctive = (words.counts >= _FEWEST_WORDS) & np.array(is_question, bool)
+    is_distinctive &= np.diff(words.first_letters) >= _FEWEST_LETTERS
+    is_used = (words.counts >= length) | is_distinctive
+    spans = words.spans(length)
+    starts, ends = (places[is_used[spans[0]]] for places in spans[1:])
+    runs = np.empty(len(starts), _RUNS)
+    runs["hash"], runs["letters"] = words.hashes(starts, ends), ends - starts
+    runs["anchor"] = words.hashes(starts, starts + _anchor_letters(ends - starts))
+    return runs, len(set(np.compress(is_used, owners).tolist()))
+
+
+def _anchor_letters(letters: Array) -> Array:
+    """A power of two, so that there are few lengths of anchor to try."""
+    return np.asarray(2 ** np.log2(np.minimum(letters, _LONGEST_ANCHOR)).astype(np.int64))
+
+
+class _Index:
+    def __init__(self, runs: Array) -> None:
+        self.hashes, self.files = runs["hash"].copy(), runs["file"].copy()
+        # Each anchor once for each length, however many runs begin with it.
+        order = np.lexsort((runs["letters"], runs["anchor"]))
+        anchors, letters = runs["anchor"][order], runs["letters"][order]
+        is_first = np.ones(len(runs), bool)
+        is_first[1:] = (anchors[1:] != anchors[:-1]) | (letters[1:] != letters[:-1])
+        self.anchors, self.letters = anchors[is_first], letters[is_first]
+        self.anchor_lengths = np.unique(_anchor_letters(np.unique(self.letters))).tolist()
+        self.sieve = np.zeros(_SIEVE, bool)  # saves nearly every binary search
+        self.sieve[self.anchors % _SIEVE] = True
+
+    def search(self, words: Words) -> Iterator[tuple[Array, Array]]:
+        """Pairs of a text and a file that share a run."""
+        texts, starts = spread(words.counts)[0], words.starts[:-1]
+        room = words.first_letters[texts + 1] - starts
+        for length in self.anchor_lengths:
+            at = np.flatnonzero(room >= length)
+            anchors = words.hashes(starts[at], starts[at] + length)
+            passed = self.sieve[anchors & np.uint64(_SIEVE - 1)]
+            asked, found = _all_matches(self.anchors, anchors[passed])
+            at = at[passed][asked]
+            ends = starts[at] + np.minimum(self.letters[found], room[at])
+            ends_a_word = words.starts[np.searchsorted(words.starts, ends)] == ends
+            at, ends = at[ends_a_word], ends[ends_a_word]
+            asked, found = _all_matches(self.hashes, words.hashes(starts[at], ends))
+            yield texts[at[asked]], self.files[found]
+
+
+def _all_matches(ordered: Array, wanted: Array) -> tuple[Array, Array]:
+    """The indexes, into `wanted` and into `ordered`, of every equal pair."""
+    first = np.searchsorted(ordered, wanted)
+    asked, numbers = spread(np.searchsorted(ordered, wanted, "right") - first)
+    return asked, first[asked] + numbers
+
+
+@lru_cache(maxsize=1)
+def _load_index(folder: Path, digest: str) -> _Index:
+    return _Index(np.load(folder / "runs.npy"))

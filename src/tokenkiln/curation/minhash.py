@@ -1,0 +1,158 @@
+"""Near duplicates: MinHash signatures for each shard, then LSH over a part of them at a time.
+
+A record is a near duplicate if an earlier one resembles it. That needs no clusters held in memory,
+and the first record of any group survives. LSH only proposes pairs: each is then checked against
+the threshold on the whole signature.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from tokenkiln.curation.texts import own_text, record_batches
+from tokenkiln.curation.words import Words
+from tokenkiln.records.hashing import mix
+from tokenkiln.records.ordering import mapped, read_kept, rows_between
+from tokenkiln.records.ragged import Array, Ragged, offsets_from
+from tokenkiln.records.tables import Table
+from tokenkiln.store.files import FileRef
+from tokenkiln.store.stages import Facts, stage
+from tokenkiln.store.workspace import Entry
+
+SHINGLE_WORDS = 5
+_HASHES = 128
+_COLUMNS = _HASHES // 4  # four 16-bit hashes fill a 64-bit column
+_WIDE_BANDS_FROM = 0.8  # below this threshold, bands of eight hashes would miss too many pairs
+_MOST_ROUNDS = 8
+_BATCH_PAIRS = 2**15
+_ROW_BITS = 32
+_PAIRS = np.dtype([("later", "<i8"), ("earlier", "<i8")])
+"""A record is its shard's number in the high bits, and its row there in the low."""
+
+
+@dataclass(frozen=True)
+class SignedShard:
+    table: Table
+    signatures: Entry
+    kept: FileRef | None
+
+
+@stage("minhash", version=1)
+def minhash(out: Path, data: Table, library: str) -> Facts:
+    """Stored by record, to compare, and by column, to read one band. `library` is for the key."""
+    from rensa import RMinHash
+
+    parts = [np.empty((0, _HASHES), np.uint16)]
+    for records in record_batches(data):
+        shingles = _shingles([own_text(record, with_rejected=True) for record in records])
+        matrix = RMinHash.digest_matrix_from_flat_token_hashes(
+            shingles.values, shingles.offsets.astype(np.uint64), _HASHES, 0
+        )
+        parts.append(np.array(matrix.to_rows(), np.uint32).astype(np.uint16))
+    signatures = np.concatenate(parts)
+    signatures.tofile(out / "by_record.bin")
+    signatures.view(np.uint64).T.copy().tofile(out / "by_column.bin")
+    data.keys()["row"].copy().tofile(out / "rows.bin")
+    return {"records": len(signatures)}
+
+
+@stage("match", version=1)
+def match(
+    out: Path, shards: Sequence[SignedShard], threshold: float, part: int, parts: int
+) -> Facts:
+    """Among one partition of the LSH buckets, list each record that resembles an earlier one."""
+    width, sizes = 2 if threshold >= _WIDE_BANDS_FROM else 1, []
+    candidates = [np.packbits(_is_candidate(shard)) for shard in shards]
+    with (out / "pairs.bin").open("wb") as file:
+        for column in range(0, _COLUMNS, width):
+            keys, records = [], []
+            for number, shard in enumerate(shards):
+                band = _band(shard.signatures, column, width)
+                is_candidate = np.unpackbits(candidates[number], count=len(band)).view(bool)
+                mine = np.flatnonzero(is_candidate & (band % np.uint64(parts) == part))
+                keys.append(band[mine])
+                records.append(number << _ROW_BITS | mine)
+            pairs = _similar(shards, np.concatenate(keys), np.concatenate(records), threshold)
+            file.write(pairs[np.argsort(pairs["later"])].tobytes())
+            sizes.append(len(pairs))
+    return {"sizes": sizes}
+
+
+def near_duplicates(matches: Sequence[Entry], shard: int) -> tuple[Array, Array]:
+    """The rows of a shard that resemble earlier records, and for each a (shard, row) that does."""
+    found = []
+    for entry in matches:
+        for pairs in np.split(mapped(entry, "pairs.bin", _PAIRS), np.cumsum(entry.facts["sizes"])):
+            mine = rows_between(pairs["later"], shard << _ROW_BITS, (shard + 1) << _ROW_BITS)
+            found.append(np.array(pairs[mine]))
+    pairs = np.concatenate(found)
+    pairs = pairs[np.lexsort((pairs["earlier"], pairs["later"]))]
+    later, first = np.unique(pairs["later"], return_index=True)
+    return later % 2**_ROW_BITS, np.stack(np.divmod(pairs["earlier"][first], 2**_ROW_BITS), axis=1)
+
+
+def _shingles(texts: list[str]) -> Ragged:
+    """A text with no word gets one shingle of its own, or all such texts would look alike."""
+    shingles = Words(texts).shingles(SHINGLE_WORDS)
+    wordless = np.flatnonzero(shingles.lengths == 0)
+    own = np.array([xxh3_64_intdigest(texts[index].encode()) for index in wordless], np.uint64)
+    values = np.insert(shingles.values, shingles.offsets[wordless], own)
+    return Ragged(values, offsets_from(np.maximum(shingles.lengths, 1)))
+
+
+def _is_candidate(shard: SignedShard) -> Array:
+    """Which signatures are of records that were tokenised and that the filters kept."""
+    rows = shard.table.keys()["row"][read_kept(shard.table, shard.kept)]
+    return np.isin(_rows(shard.signatures), rows)
+
+
+def _rows(signatures: Entry) -> Array:
+    return np.fromfile(signatures.path / "rows.bin", np.int64)
+
+
+def _band(signatures: Entry, column: int, width: int) -> Array:
+    count, path = signatures.facts["records"], signatures.path / "by_column.bin"
+    columns = np.fromfile(path, np.uint64, count * width, offset=8 * count * column)
+    keys = np.zeros(count, np.uint64)
+    for values in columns.reshape(width, count):
+        keys = mix(keys, values)
+    return keys
+
+
+def _similar(shards: Sequence[SignedShard], keys: Array, records: Array, threshold: float) -> Array:
+    """Compare each bucket's records with its first, then those unlike it with their first, ..."""
+    order = np.argsort(keys, kind="stable")
+    keys, records, found = keys[order], records[order], [np.empty(0, _PAIRS)]
+    for _ in range(_MOST_ROUNDS):
+        followers = np.flatnonzero(keys[1:] == keys[:-1]) + 1
+        leaders = records[np.searchsorted(keys, keys[followers])]
+        keys, records = keys[followers], records[followers]
+        is_similar = np.zeros(len(records), bool)
+        by_record = np.argsort(records)  # so that a batch reads few shards
+        for start in range(0, len(records), _BATCH_PAIRS):
+            batch = by_record[start : start + _BATCH_PAIRS]
+            (later, rows), (earlier, like) = (_read(shards, r[batch]) for r in (records, leaders))
+            is_similar[batch] = agrees = (later == earlier).mean(axis=1) >= threshold
+            found.append(np.stack([rows, like], axis=1)[agrees].view(_PAIRS).ravel())
+        keys, records = keys[~is_similar], records[~is_similar]
+    return np.concatenate(found)
+
+
+def _read(shards: Sequence[SignedShard], records: Array) -> tuple[Array, Array]:
+    """The signatures at these places, and the records' names as in _PAIRS."""
+    signatures, names = np.empty((len(records), _HASHES), np.uint16), np.empty_like(records)
+    for number, own in _by_shard(records):
+        entry, indexes = shards[number].signatures, records[own] % 2**_ROW_BITS
+        stored = mapped(entry, "by_record.bin", np.dtype(np.uint16))
+        signatures[own] = stored.reshape(-1, _HASHES)[indexes]
+        names[own] = number << _ROW_BITS | mapped(entry, "rows.bin", np.dtype(np.int64))[indexes]
+    return signatures, names
+
+
+def _by_shard(records: Array) -> Iterator[tuple[int, Array]]:
+    order = np.argsort(records)
+    numbers, firsts = np.unique(records[order] >> _ROW_BITS, return_index=True)
+    return zip(numbers.tolist(), np.split(order, firsts[1:]), strict=True)

@@ -1,0 +1,108 @@
+"""A quality classifier: logistic regression on hashed words, word pairs and characters."""
+
+import heapq
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from tokenkiln.curation.references import Reference
+from tokenkiln.curation.texts import Record, own_text, whole_text
+from tokenkiln.curation.verdicts import write_verdicts
+from tokenkiln.curation.words import Words, code_points, spread
+from tokenkiln.errors import DataError
+from tokenkiln.records.hashing import mix
+from tokenkiln.records.ragged import Array, Ragged
+from tokenkiln.records.tables import Table
+from tokenkiln.sources.fields import TEXT_FIELDS
+from tokenkiln.store.files import FileRef
+from tokenkiln.store.stages import Facts, stage
+
+_FEATURES = 2**20
+_READ_CHARACTERS = 3000
+_FEWEST_EXAMPLES, _MOST_EXAMPLES = 5, 10_000
+_HELD_OUT_EVERY = 5
+_BATCH = 128
+WEIGHTS = "weights.npy"
+
+
+@stage("train_classifier", version=1)
+def train_classifier(
+    out: Path, good: Sequence[Reference], bad: Sequence[Reference], library: str
+) -> Facts:
+    """Measures a model that never saw a fifth of the examples, then trains on all of them."""
+    from scipy.sparse import csr_matrix
+    from sklearn.linear_model import LogisticRegression
+
+    goods, bads = _examples(good, "good"), _examples(bad, "bad")
+    texts = goods + bads
+    rows = Ragged.join([_features(texts[at : at + _BATCH]) for at in range(0, len(texts), _BATCH)])
+    values = np.repeat(_scales(rows), rows.lengths)
+    matrix = csr_matrix((values, rows.values, rows.offsets), (len(texts), _FEATURES))
+    is_good, numbers = spread(np.array([len(goods), len(bads)]))
+    is_good, is_held_out = is_good == 0, numbers % _HELD_OUT_EVERY == 0
+
+    model = LogisticRegression(C=10, class_weight="balanced", solver="liblinear", random_state=0)
+    model.fit(matrix[~is_held_out], is_good[~is_held_out])
+    accuracy = model.score(matrix[is_held_out], is_good[is_held_out])
+    model.fit(matrix, is_good)
+    np.save(out / WEIGHTS, np.append(model.coef_, model.intercept_).astype(np.float32))
+    measured = {"held_out": int(is_held_out.sum()), "held_out_accuracy": round(accuracy, 4)}
+    return {"good": len(goods), "bad": len(bads), **measured}
+
+
+@stage("filter", version=1)
+def keep_quality(out: Path, data: Table, weights: FileRef, threshold: float) -> Facts:
+    """Needs numpy alone, so no worker pays for importing scikit-learn."""
+    model = np.load(weights.path)
+
+    def judge(records: list[Record]) -> list[Array]:
+        rows = _features(list(map(own_text, records)))
+        sums = np.bincount(spread(rows.lengths)[0], model[rows.values], len(rows))
+        return [sums * _scales(rows) + model[-1] < math.log(threshold / (1 - threshold))]
+
+    return write_verdicts(out, data, ["quality"], judge)
+
+
+def _examples(references: Sequence[Reference], kind: str) -> list[str]:
+    """An even sample of the distinct texts, in an order that doesn't depend on the files'."""
+    texts: list[str] = []
+    for reference in references:
+        found = {_text_of(value)[:_READ_CHARACTERS] for value in reference.values()}
+        usable = {text for text in found if text.strip()}.union(texts)
+        texts = heapq.nsmallest(_MOST_EXAMPLES, usable, lambda t: xxh3_64_intdigest(t.encode()))
+    if len(texts) < _FEWEST_EXAMPLES:
+        raise DataError(
+            f"filters.quality.{kind} has {len(texts)} distinct texts, and training needs "
+            f"{_FEWEST_EXAMPLES}. Add examples: a few hundred of each kind work well."
+        )
+    return texts
+
+
+def _text_of(value: object) -> str:
+    if not isinstance(value, dict):
+        return whole_text(value)
+    usual = (value[name] for name in TEXT_FIELDS if isinstance(value.get(name), str))
+    return next(usual, None) or own_text(value)
+
+
+def _features(texts: list[str]) -> Ragged:
+    """Each text's distinct features. Characters keep the case and punctuation that words lose."""
+    texts = [text[:_READ_CHARACTERS] for text in texts]
+    words = Words(texts)
+    characters = Ragged.from_rows([code_points("".join(set(text))) for text in texts], np.uint64)
+    keys = [
+        spread(kind.lengths)[0] * _FEATURES + (mix(kind.values, salt) % _FEATURES).astype(np.int64)
+        for salt, kind in enumerate([words.shingles(1), words.shingles(2), characters])
+    ]
+    ordered = np.sort(np.concatenate(keys))
+    distinct = ordered[np.diff(ordered, prepend=-1) > 0]
+    offsets = np.searchsorted(distinct, np.arange(len(texts) + 1) * _FEATURES)
+    return Ragged((distinct % _FEATURES).astype(np.int32), offsets)
+
+
+def _scales(rows: Ragged) -> Array:
+    """What gives every text's vector the length 1."""
+    return np.asarray(1 / np.sqrt(np.maximum(rows.lengths, 1)))

@@ -1,0 +1,134 @@
+"""Words of any script, and hashes of runs of them, computed over whole batches in numpy.
+
+Case, width, punctuation and spacing are all taken out: a text becomes a stream of letters and
+digits, with the places where words start. In unspaced scripts each character is a word.
+"""
+
+import unicodedata
+from collections.abc import Sequence
+from functools import cache, cached_property
+
+import numpy as np
+
+from tokenkiln.records.hashing import mix
+from tokenkiln.records.ragged import Array, Ragged, offsets_from
+
+_SPACE, _SYMBOL, _MARK, _LETTER, _IDEOGRAPH = range(5)
+_UNSPACED = (
+    (0x0E00, 0x0EFF),  # Thai, Lao
+    (0x1000, 0x109F),  # Myanmar
+    (0x1780, 0x17FF),  # Khmer
+    (0x1950, 0x1AAF),  # the Tai scripts
+    (0x3005, 0x312F),  # kana, bopomofo
+    (0x31F0, 0x9FFF),  # Han
+    (0xA000, 0xA48F),  # Yi
+    (0xF900, 0xFAFF),  # Han again
+)
+_HAN_PLANES = slice(0x20000, 0x40000)
+_WORD_DIVIDERS = [0x0F0B, 0x0F0C, 0x1361]  # Tibetan and Ethiopic punctuation that serves as space
+_VARIATION_SELECTORS = slice(0xFE00, 0xFE10)
+_BASE = 0x9E3779B97F4A7C15 | 5
+_BLOCK = 2**19
+
+
+@cache
+def _kinds() -> Array:
+    by_category = {"L": _LETTER, "N": _LETTER, "M": _MARK, "Z": _SPACE}
+    categories = map(unicodedata.category, map(chr, range(_HAN_PLANES.start)))
+    kinds = np.full(0x110000, _SYMBOL, np.uint8)
+    kinds[: _HAN_PLANES.start] = [
+        _SPACE if name == "Cf" else by_category.get(name[0], _SYMBOL) for name in categories
+    ]
+    for first, last in _UNSPACED:
+        block = kinds[first : last + 1]
+        block[block == _LETTER] = _IDEOGRAPH
+    kinds[_HAN_PLANES] = _IDEOGRAPH
+    kinds[[*b"\t\n\v\f\r\x85", *_WORD_DIVIDERS]] = kinds[_VARIATION_SELECTORS] = _SPACE
+    return kinds
+
+
+def _powers(base: int, count: int) -> Array:
+    """At least `count` powers of the base, from the first, modulo 2**64."""
+    if count <= _BLOCK:
+        return _usual_powers(base)
+    return np.cumprod(np.full(count, base, np.uint64))
+
+
+@cache
+def _usual_powers(base: int) -> Array:
+    return np.cumprod(np.full(_BLOCK, base, np.uint64))
+
+
+def _folded(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    # Turkish has two letters i, and which capital stands for which depends on who folded the case.
+    return unicodedata.normalize("NFKC", text).casefold().replace("i̇", "i").replace("ı", "i")
+
+
+def code_points(text: str) -> Array:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+
+
+def spread(counts: Array) -> tuple[Array, Array]:
+    """For counts [2, 1]: each item's owner, [0, 0, 1], and its number there, [0, 1, 0]."""
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return owners, np.arange(len(owners)) - offsets_from(counts)[owners]
+
+
+class Words:
+    """A batch of texts. Positions count letters, through the whole batch."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        folded = list(map(_folded, texts))
+        self._bounds = offsets_from([len(text) + 1 for text in folded])
+        points = code_points("\n".join([*folded, ""]))
+        self._kinds = _kinds().take(points)
+        places = np.flatnonzero(self._kinds >= _MARK)
+        kinds, before = self._kinds.take(places), self._kinds.take(places - 1)
+        is_start = (
+            (before < _MARK) | (kinds == _IDEOGRAPH) | ((before == _IDEOGRAPH) & (kinds != _MARK))
+        )
+        self._letters = points.take(places)
+        self.starts = np.append(np.flatnonzero(is_start), len(places))
+        """Where each word starts, and then where the last one ends."""
+        self.first_letters = np.searchsorted(places, self._bounds)
+        """Where each text starts, and then where the last one ends."""
+        self.first_words = np.searchsorted(self.starts, self.first_letters)
+
+    @property
+    def counts(self) -> Array:
+        """Each text's number of words."""
+        return np.diff(self.first_words)
+
+    def symbol_fractions(self) -> Array:
+        """The share of each text's visible characters that are neither letters nor digits."""
+        symbols = np.diff(np.searchsorted(np.flatnonzero(self._kinds == _SYMBOL), self._bounds))
+        return np.asarray(symbols / np.maximum(symbols + np.diff(self.first_letters), 1))
+
+    def hashes(self, starts: Array, ends: Array) -> Array:
+        """A hash of the letters in each range, whatever stood between them."""
+        sums, inverses = self._polynomial
+        return mix((sums.take(ends) - sums.take(starts)) * inverses.take(starts), 0)
+
+    def spans(self, words: int) -> tuple[Array, Array, Array]:
+        """The text, start and end of every run of this many words. A shorter text is one run."""
+        counts = self.counts
+        texts, numbers = spread(np.maximum(counts - words + 1, counts > 0))
+        first = self.first_words[texts] + numbers
+        last = np.minimum(first + words, self.first_words[texts + 1])
+        return texts, self.starts[first], self.starts[last]
+
+    def shingles(self, words: int) -> Ragged:
+        """The hashes of each text's spans."""
+        texts, starts, ends = self.spans(words)
+        offsets = np.searchsorted(texts, np.arange(len(self.first_words)))
+        return Ragged(self.hashes(starts, ends), offsets)
+
+    @cached_property
+    def _polynomial(self) -> tuple[Array, Array]:
+        """With these running sums, a range's hash takes one subtraction and one product."""
+        count = len(self._letters)
+        sums = np.zeros(count + 1, np.uint64)
+        np.multiply(self._letters, _powers(_BASE, count)[:count], out=sums[1:])
+        return np.cumsum(sums, out=sums), _powers(pow(_BASE, -1, 2**64), count + 1)

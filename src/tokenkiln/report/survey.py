@@ -1,0 +1,82 @@
+"""What the report says of the tokens, measured on the first records: after a shuffle, a sample."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from tokenkiln.records.ragged import Array
+from tokenkiln.records.spans import Span
+from tokenkiln.store.stages import Facts, stage
+from tokenkiln.tokenizers.encoder import Encoder
+
+MEASURED_RECORDS = 100_000
+_COUNTED_TOKENS = 2**20
+_DECODED_RECORDS, _DECODED_TOKENS = 100, 160
+_SHOWN_RECORDS, _SHOWN_TOKENS = 5, 400
+
+
+@stage("survey", version=1)
+def survey(
+    out: Path, records: Span, encoder: Encoder, unknown_id: int | None, special_ids: Sequence[int]
+) -> Facts:
+    main = records.token_columns[0]
+    lengths = np.concatenate([np.diff(table.offsets(main, a, b)) for table, a, b in records.slices])
+    counted = np.concatenate(list(records.values(main, 0, _COUNTED_TOKENS)))
+    size = tokens = 0
+    for index in range(min(len(records), _DECODED_RECORDS)):
+        # From the middle, since starts are often titles or a template's preamble.
+        start = max(0, int(lengths[index]) - _DECODED_TOKENS) // 2
+        ids = _values(records, index, main, start, start + _DECODED_TOKENS)
+        ids = ids[~np.isin(ids, special_ids)]
+        size, tokens = size + len(encoder.decode(ids.tolist()).encode()), tokens + len(ids)
+    quantiles = np.percentile(lengths, [0, 50, 95, 100], method="nearest").tolist()
+    return {
+        "records": len(records),
+        "lengths": dict(
+            zip(("least", "median", "95th percentile", "most"), quantiles, strict=True)
+        ),
+        "histogram": _histogram(lengths),
+        "unknown_rate": None if unknown_id is None else float(np.mean(counted == unknown_id)),
+        "bytes_per_token": size / tokens if tokens else None,
+        "samples": [
+            [_decoded(records, index, column, encoder) for column in records.token_columns]
+            for index in range(min(len(records), _SHOWN_RECORDS))
+        ],
+    }
+
+
+def _histogram(lengths: Array) -> list[tuple[int, int]]:
+    """The least length and the count of each bin. Two bins span a doubling."""
+    edges = np.unique(np.ceil(2 ** (np.arange(80) / 2)).astype(np.int64))
+    bins = np.searchsorted(edges, np.maximum(lengths, 1), "right") - 1
+    counts = np.bincount(bins)
+    return [(int(edges[n]), int(counts[n])) for n in range(bins.min(), len(counts))]
+
+
+def _values(records: Span, index: int, column: str, start: int, stop: int) -> Array:
+    pieces = records.records(index, index + 1).values(column, start, stop)
+    return np.concatenate([np.empty(0, records.dtypes[column]), *pieces])
+
+
+def _decoded(records: Span, index: int, column: str, encoder: Encoder) -> Facts:
+    """Runs of text, each with whether loss applies, or None where there is no mask.
+
+    A long record shows its start and its end, where a conversation's loss is.
+    """
+    prefix, length = column.removesuffix("tokens"), records.records(index, index + 1).total(column)
+    half = _SHOWN_TOKENS // 2
+    windows = [(0, length)] if length <= _SHOWN_TOKENS else [(0, half), (length - half, length)]
+    runs: list[tuple[str, bool | None]] = []
+    for start, stop in windows:
+        if start:
+            runs.append((f"\n⋯ {start - half:,} more tokens ⋯\n", None))
+        ids = _values(records, index, column, start, stop)
+        if f"{prefix}mask" not in records.dtypes:
+            runs.append((encoder.decode(ids.tolist()), None))
+            continue
+        mask = _values(records, index, f"{prefix}mask", start, stop)
+        changes = np.flatnonzero(np.diff(mask.astype(np.int8), prepend=-1, append=-1))
+        runs += [(encoder.decode(ids[a:b].tolist()), bool(mask[a])) for a, b in pairwise(changes)]
+    return {"part": prefix.removesuffix("-"), "tokens": length, "runs": runs}

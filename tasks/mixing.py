@@ -1,0 +1,75 @@
+"""Repeating and sampling the sources until each has its share of the training tokens."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tokenkiln.curation.mixing import cut_off, weigh
+from tokenkiln.curation.options import source_names
+from tokenkiln.errors import DataError
+from tokenkiln.records.ordering import EncodedShard
+from tokenkiln.sources.corpus import Piece
+from tokenkiln.store.workspace import Entry
+from tokenkiln.tasks.kiln import Kiln
+from tokenkiln.token_recipe import TokenRecipe
+
+_TOLERANCE = 0.01
+
+
+def mix_sources(
+    kiln: Kiln,
+    recipe: TokenRecipe,
+    pieces: Sequence[Piece],
+    shards: list[EncodedShard],
+    counts: Sequence[Entry],
+) -> list[EncodedShard]:
+    """The same shards, in order, with how often their records appear."""
+    names, held_out = source_names(recipe.sources), recipe.test_fraction
+    groups: list[list[EncodedShard]] = [[] for _ in names]
+    for piece, shard in zip(pieces, shards, strict=True):
+        groups[piece.source_index].append(replace(shard, repeat=1))
+    sizes = [entry.facts for entry in kiln.build_all(weigh(group, held_out) for group in groups)]
+    shares, wanted = _targets(recipe, names, [size["tokens"] for size in sizes])
+    epochs = [divmod(n, max(size["tokens"], 1)) for n, size in zip(wanted, sizes, strict=True)]
+    cuts = kiln.build_all(
+        cut_off(group, counts, held_out, rest).about(name)
+        for name, group, (_, rest) in zip(names, groups, epochs, strict=True)
+    )
+
+    mixed, reached = [], []
+    for group, size, (whole, _), cut in zip(groups, sizes, epochs, cuts, strict=True):
+        mixed += [replace(shard, repeat=whole, extra_below=cut.facts["below"]) for shard in group]
+        reached.append(whole * size["tokens"] + cut.facts["tokens"])
+        if not whole:
+            kiln.account.drop({"not_sampled": size["records"] - cut.facts["records"]})
+    if not (total := sum(reached)):
+        raise DataError(f"`total_tokens` is {sum(wanted):,}, too few for one record. Raise it.")
+    kiln.account.details["mix"] = report = {}
+    for name, share, tokens, size in zip(names, shares, reached, sizes, strict=True):
+        report[name] = {
+            "weight": round(share, 4),
+            "share": round(tokens / total, 4),
+            "tokens": tokens,
+            "epochs": round(tokens / max(size["tokens"], 1), 4),
+        }
+        if abs(tokens / total - share) > _TOLERANCE:
+            kiln.account.warnings.append(
+                f"{name} has {tokens / total:.1%} of the tokens, not {share:.1%}, because records "
+                "are never cut. Raise `total_tokens` to come closer."
+            )
+    return mixed
+
+
+def _targets(
+    recipe: TokenRecipe, names: list[str], tokens: list[int]
+) -> tuple[list[float], list[int]]:
+    """Each source's share, and that share in tokens. Without weights, shares stay as they are."""
+    weights = []
+    for name, source, own in zip(names, recipe.sources, tokens, strict=True):
+        if not own and (source.weight or not any(tokens)):
+            raise DataError(
+                f"{name} has no training record left, so it can't have its share. Remove the "
+                "source, or check `dedup`, `filters`, `limit` and `test_fraction`."
+            )
+        weights.append(source.weight or own * source.repeat)
+    shares = [weight / sum(weights) for weight in weights]
+    return shares, [round(share * (recipe.total_tokens or sum(tokens))) for share in shares]

@@ -65,8 +65,10 @@ class Loader(IterableDataset[Batch]):
         """Make the next iteration the rest of the saved epoch."""
         progress = state.load(saved, self._plan)
         progress.check_layout(self._layout())
-        # StatefulDataLoader loads only when it is iterated, after the trainer's set_epoch.
-        if not (progress.is_finished and self._is_epoch_new and progress.epoch < self.epoch):
+        # StatefulDataLoader loads only when it is iterated, so after the trainer has moved on
+        # with set_epoch. Its workers' states don't show that they had finished.
+        may_be_over = progress.is_finished or get_worker_info()
+        if not (may_be_over and self._is_epoch_new and progress.epoch < self.epoch):
             self._epoch.fill_(progress.epoch)
             self._progress, self._is_resuming = progress, True
 
@@ -85,10 +87,12 @@ class Loader(IterableDataset[Batch]):
         self._is_resuming = self._is_epoch_new = False
         self._progress, lanes = self._lanes(start)
         self.counts = Counts()
-        return self._batches(lanes, self._progress)
+        return self._batches(lanes, self._progress, self.counts, is_resuming)
 
-    def _batches(self, lanes: list[Lane], start: Progress) -> Iterator[Batch]:
-        steps, counts = self._steps(lanes, start), self.counts
+    def _batches(
+        self, lanes: list[Lane], start: Progress, counts: Counts, is_resumed: bool
+    ) -> Iterator[Batch]:
+        steps = self._steps(lanes, start)
         if self._is_collective() and self._ranks.context_group:
             steps = from_leader(steps, self._ranks.context_group)
         pins = self._plan.options.pin_memory and not get_worker_info() and torch.cuda.is_available()
@@ -96,11 +100,19 @@ class Loader(IterableDataset[Batch]):
             if counts is self.counts and not self._is_resuming:  # else a later call has taken over
                 self._progress = progress
             counts.add(step.counts)
-            self._warn(step.counts, counts)
+            if step.counts.truncated:
+                self._warn_of_truncation()
             if batch := step.batch:
                 if self._ranks.context:
                     batch = shard(batch, self._ranks.context, self.objective == "causal")
                 yield {name: _to_torch(value, pins) for name, value in batch.items()}
+        if not (counts.steps or is_resumed or get_worker_info()):
+            warnings.warn(
+                f"The epoch has no steps: its {counts.remainder} sequences and "
+                f"{counts.remainder_tokens} tokens don't make a batch for each of "
+                f"{self._ranks.data.of} ranks.",
+                stacklevel=2,
+            )
 
     def _steps(self, lanes: list[Lane], progress: Progress) -> Iterator[tuple[Step, Progress]]:
         def followed(steps: Iterator[Step]) -> Iterator[Step]:
@@ -165,19 +177,13 @@ class Loader(IterableDataset[Batch]):
             layout["worker"] = worker.id
         return layout
 
-    def _warn(self, latest: Counts, total: Counts) -> None:
-        if latest.truncated and not self._has_warned:
+    def _warn_of_truncation(self) -> None:
+        if not self._has_warned:
             self._has_warned = True
             warnings.warn(
                 f"Records over max_seq_length={self._plan.max_seq_length} tokens are truncated; "
                 "`loader.counts.truncated` counts them. To keep them whole, raise max_seq_length "
                 "or pass overlong='split'.",
-                stacklevel=3,
-            )
-        if latest.remainder and not total.steps and not self._is_stream:
-            warnings.warn(
-                f"This iteration has no steps: {latest.remainder} sequences don't make a batch "
-                f"for each of {self._ranks.data.of} ranks.",
                 stacklevel=3,
             )
 

@@ -62,10 +62,13 @@ class TextStream:
         files = order_of(file_count, key)[share.number % groups :: groups].tolist()
         offset, stride = share.number // groups, share.of // groups
         for place in range(cursor[0], len(files)):
-            first = cursor[1] if place == cursor[0] else (offset + place) % stride
+            passed = cursor[1] if place == cursor[0] else 0
+            first = (
+                passed + (offset + place - passed) % stride
+            )  # readers take turns to start a file
             rows = enumerate(self._values(files[place]))
             for row, value in islice(rows, first, None, stride):
-                yield _Row(files[place] << _ROW_BITS | row, value, (place, row + stride))
+                yield _Row(files[place] << _ROW_BITS | row, value, (place, row + 1))
 
     def _values(self, file: int) -> Iterator[Any]:
         # Unlike plain iteration, `iter` doesn't divide the files among torch's workers again.

@@ -131,6 +131,14 @@ def test_smollm2s_fast_engine_is_exact_on_every_number(load):
     ] == []
 
 
+def test_the_reference_takes_the_few_texts_that_the_fast_engine_cannot(load):
+    tokenizer = load(SMOLLM2)  # whose vocabulary lacks the byte 4
+    texts = [*documents(500), "a\x04b", "a\u180e's  \u180e", "the end"]
+    reference = Reference.from_file(str(tokenizer.files["tokenizer/tokenizer.json"].path))
+    assert ids_of(tokenizer, texts) == [reference.encode(text).ids for text in texts]
+    assert tokenizer.encoder.encode(texts)[1] == "fastokens"
+
+
 @pytest.mark.parametrize("name", [GPT2, SMOLLM2])
 def test_very_long_runs_are_exact(load, name):
     tokenizer = load(name)

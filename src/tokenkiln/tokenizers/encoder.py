@@ -17,7 +17,7 @@ from tokenkiln.tokenizers.engines import (
     SentencePieceEngine,
     TokenizersEngine,
 )
-from tokenkiln.tokenizers.guard import SAMPLE_FRACTION, sample_agrees, try_encode
+from tokenkiln.tokenizers.guard import SAMPLE_FRACTION, encode_mostly_fast, sample_agrees
 from tokenkiln.tokenizers.spec import TokenizerSpec
 
 FOLDER = "tokenizer"
@@ -58,7 +58,7 @@ class Encoder:
     def encode(self, texts: list[str]) -> tuple[Ragged, str]:
         """The reference's ids for each text, with nothing added, and the engine that gave them."""
         reference = self._engine(self.reference)
-        ids = try_encode(self._engine(self.fast), texts) if self.fast else None
+        ids = encode_mostly_fast(self._engine(self.fast), reference, texts) if self.fast else None
         if self.fast and ids and sample_agrees(reference, texts, ids, self.checked_fraction):
             return Ragged(ids.values.astype(self.dtype), ids.offsets), self.fast
         ids = reference.encode(texts)

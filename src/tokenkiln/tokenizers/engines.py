@@ -61,6 +61,8 @@ class FastokensEngine:
         self.tokenizer = Tokenizer.from_json_str(definition)
 
     def encode(self, texts: list[str]) -> Ragged:
+        if any("\u180e" in text for text in texts):
+            raise ValueError("Its regex library takes Mongolian's vowel separator for a space.")
         ids, offsets = self.tokenizer.encode_batch_flat(texts, split_special_tokens=True)
         return Ragged(np.frombuffer(ids, np.uint32), np.frombuffer(offsets, np.int64))
 

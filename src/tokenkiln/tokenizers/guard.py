@@ -43,6 +43,17 @@ def try_encode(engine: Engine, texts: list[str]) -> Ragged | None:
         return None
 
 
+def encode_mostly_fast(fast: Engine, reference: Engine, texts: list[str]) -> Ragged | None:
+    """The reference takes only the texts that the fast engine refuses. None if that is most."""
+    if (ids := try_encode(fast, texts)) is not None:
+        return ids
+    rows = [try_encode(fast, [text]) for text in texts]
+    if 2 * rows.count(None) > len(rows):
+        return None
+    pairs = zip(texts, rows, strict=True)
+    return Ragged.join([reference.encode([text]) if row is None else row for text, row in pairs])
+
+
 def sample_agrees(reference: Engine, texts: list[str], ids: Ragged, fraction: float) -> bool:
     """Compare a sample that is seeded by the texts, so that a rerun makes the same choice."""
     draws = np.random.default_rng(xxh3_64_intdigest(ids.offsets.data)).random(len(texts))

@@ -80,7 +80,8 @@ class SentencePieceEngine:
         return _ragged([self.processor.encode(text) for text in texts])
 
     def decode(self, ids: Sequence[int]) -> str:
-        processor, parts = self.processor, []
+        processor = self.processor
+        parts: list[str] = []
         known = (number for number in ids if number < len(processor))
         for is_special, group in groupby(known, self.is_special):
             run = list(group)

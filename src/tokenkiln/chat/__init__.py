@@ -1,1 +1,1 @@
-"""Conversations: their layouts, templates and loss masks."""
+"""Conversations: reading them in any layout, rendering them, and finding their loss masks."""

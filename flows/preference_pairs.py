@@ -1,0 +1,37 @@
+"""A better and a worse answer to each prompt, as token ids with loss masks."""
+
+from functools import partial
+
+from pydantic import Field
+
+from tokenkiln.chat.examples import Pairs
+from tokenkiln.chat.recipe import ChatRecipe
+from tokenkiln.flows.base import kiln_flow
+from tokenkiln.recipes import RunOptions
+from tokenkiln.summary import Summary
+from tokenkiln.tasks.chat import STAGES, load_chat_tokenizer, order_chats, write_chats
+from tokenkiln.tasks.kiln import open_kiln
+from tokenkiln.tasks.publishing import publish
+from tokenkiln.tasks.sources import load_sources
+
+
+class PreferenceRecipe(ChatRecipe):
+    """A better and a worse answer to each prompt, as token ids with loss masks."""
+
+    better_column: str | None = Field(
+        None,
+        title="Verdict column",
+        description="The column that names the better of response_0 and response_1. "
+        "Default: detected.",
+    )
+
+
+@kiln_flow("preference")
+def preference(recipe: PreferenceRecipe, run: RunOptions | None = None) -> Summary:
+    """Render both sides of each preference pair, and mark the tokens after the prompt."""
+    with open_kiln(recipe, run, STAGES) as kiln:
+        chat = load_chat_tokenizer(kiln, recipe)
+        corpus = load_sources(kiln, recipe)
+        maker = partial(Pairs, better_column=recipe.better_column)
+        splits = order_chats(kiln, recipe, corpus, chat, maker)
+        return publish(kiln, recipe, corpus, write_chats(kiln, recipe, "preference", splits, chat))

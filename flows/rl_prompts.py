@@ -1,0 +1,50 @@
+"""Prompts for reinforcement learning, which end where the model begins to write."""
+
+from dataclasses import replace
+from functools import partial
+
+from tokenkiln.chat.examples import Prompts
+from tokenkiln.chat.recipe import ChatRecipe, PromptSettings
+from tokenkiln.flows.base import kiln_flow
+from tokenkiln.recipes import RunOptions
+from tokenkiln.records.spans import Span
+from tokenkiln.sources.corpus import Corpus
+from tokenkiln.summary import Summary
+from tokenkiln.tasks.chat import (
+    STAGES,
+    ChatTokenizer,
+    load_chat_tokenizer,
+    order_chats,
+    write_chats,
+)
+from tokenkiln.tasks.kiln import Kiln, open_kiln
+from tokenkiln.tasks.publishing import Product, publish
+from tokenkiln.tasks.sources import load_sources
+
+
+class PromptsRecipe(PromptSettings, ChatRecipe):
+    """Prompts for reinforcement learning, which end where the model begins to write."""
+
+
+@kiln_flow("prompts")
+def prompts(recipe: PromptsRecipe, run: RunOptions | None = None) -> Summary:
+    """Render prompts that end in the generation prefix, with their reference answers."""
+    with open_kiln(recipe, run, STAGES) as kiln:
+        chat = load_chat_tokenizer(kiln, recipe)
+        corpus = load_sources(kiln, recipe)
+        return publish(kiln, recipe, corpus, prompts_product(kiln, recipe, corpus, chat))
+
+
+def prompts_product(
+    kiln: Kiln, recipe: PromptsRecipe, corpus: Corpus, chat: ChatTokenizer
+) -> Product:
+    maker = partial(Prompts, turns=recipe.prompt_turns, answers=recipe.answers)
+    splits = order_chats(kiln, recipe, corpus, chat, maker)
+    if not any(records.total("answer-tokens") for records in splits.values()):
+        splits = {name: _without_answers(records) for name, records in splits.items()}
+    return write_chats(kiln, recipe, "prompts", splits, chat)
+
+
+def _without_answers(records: Span) -> Span:
+    dtypes = {name: dtype for name, dtype in records.dtypes.items() if name != "answer-tokens"}
+    return replace(records, dtypes=dtypes)

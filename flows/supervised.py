@@ -1,0 +1,42 @@
+"""Conversations to token ids with loss masks."""
+
+from functools import partial
+
+from tokenkiln.chat.examples import Conversations
+from tokenkiln.chat.recipe import ChatRecipe, SftSettings
+from tokenkiln.flows.base import kiln_flow
+from tokenkiln.recipes import RunOptions
+from tokenkiln.sources.corpus import Corpus
+from tokenkiln.summary import Summary
+from tokenkiln.tasks.chat import (
+    STAGES,
+    ChatTokenizer,
+    load_chat_tokenizer,
+    order_chats,
+    pack_records,
+    write_chats,
+)
+from tokenkiln.tasks.kiln import Kiln, open_kiln
+from tokenkiln.tasks.publishing import Product, publish
+from tokenkiln.tasks.sources import load_sources
+
+
+class SftRecipe(SftSettings, ChatRecipe):
+    """Conversations to token ids with loss masks."""
+
+
+@kiln_flow("sft")
+def sft(recipe: SftRecipe, run: RunOptions | None = None) -> Summary:
+    """Render conversations with a chat template, and mark the tokens to train on."""
+    with open_kiln(recipe, run, (*STAGES, "pack")) as kiln:
+        chat = load_chat_tokenizer(kiln, recipe)
+        corpus = load_sources(kiln, recipe)
+        return publish(kiln, recipe, corpus, sft_product(kiln, recipe, corpus, chat))
+
+
+def sft_product(kiln: Kiln, recipe: SftRecipe, corpus: Corpus, chat: ChatTokenizer) -> Product:
+    maker = partial(Conversations, train_on=recipe.train_on)
+    splits = order_chats(kiln, recipe, corpus, chat, maker, truncate=recipe.too_long == "truncate")
+    if recipe.packing:
+        splits = pack_records(kiln, splits, recipe.max_tokens)
+    return write_chats(kiln, recipe, "sft", splits, chat)

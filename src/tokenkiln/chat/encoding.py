@@ -1,0 +1,104 @@
+"""Rendered conversations to ids and masks, a batch at a time."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from tokenkiln.chat.controls import unescape
+from tokenkiln.chat.rendering import ChatFormat, Rendered
+from tokenkiln.records.ragged import Array, Ragged, offsets_from
+from tokenkiln.tokenizers.encoder import Encoder
+
+
+class Encoded(NamedTuple):
+    tokens: Ragged
+    mask: Ragged
+    engine: str
+
+
+def encode(chat: ChatFormat, batch: Sequence[Rendered]) -> Encoded:
+    """A token is trained if it overlaps a span, as in transformers.
+
+    The text between two control tokens is encoded whole, as the reference does. Where a span's edge
+    lies inside such a text, the part before the edge is encoded too, to count its tokens.
+    """
+    rows = [chat.controls.pattern.split(rendered.text) for rendered in batch]
+    parts = list(chain.from_iterable(rows))
+    row_parts = offsets_from(list(map(len, rows)))
+    part_starts = offsets_from(list(map(len, parts)))
+    edges = np.array(
+        [
+            start + edge
+            for start, rendered in zip(part_starts[row_parts].tolist(), batch, strict=False)
+            for span in rendered.spans
+            for edge in span
+        ],
+        np.int64,
+    )
+    holders = np.searchsorted(part_starts, edges, "right") - 1
+    inside = np.flatnonzero(edges > part_starts[holders])
+    depths = (edges - part_starts[holders])[inside].tolist()
+    heads = [parts[at][:depth] for at, depth in zip(holders[inside].tolist(), depths, strict=True)]
+    controls = set(chain.from_iterable(row[1::2] for row in rows))
+    if chat.first_prefix:
+        for at in row_parts[:-1].tolist():
+            parts[at] = _with_prefix(parts[at], chat.first_prefix)
+        for at in np.flatnonzero(np.isin(holders[inside], row_parts)).tolist():
+            heads[at] = _with_prefix(heads[at], chat.first_prefix)
+
+    pool, numbers, engine = _encode_once(chat, controls, parts + heads)
+    ids = pool.take(numbers[: len(parts)])
+    places = ids.offsets[holders]
+    head_ids = pool.take(numbers[len(parts) :])
+    places[inside] += _counts(chat.encoder, head_ids, ids, holders[inside], inside % 2 == 1)
+    steps = np.zeros(len(ids.values) + 1, np.int8)
+    np.add.at(steps, places[0::2], 1)
+    np.add.at(steps, places[1::2], -1)
+    mask = (np.cumsum(steps[:-1], dtype=np.int8) > 0).view(np.uint8)
+    offsets = ids.offsets[row_parts]
+    return Encoded(Ragged(ids.values, offsets), Ragged(mask, offsets), engine)
+
+
+def _with_prefix(text: str, prefix: str) -> str:
+    return text if not text or text.startswith((prefix, "▁")) else prefix + text
+
+
+def _encode_once(
+    chat: ChatFormat, controls: set[str], parts: list[str]
+) -> tuple[Ragged, Array, str]:
+    """The ids of each distinct part, which of them each part is, and the engine."""
+    distinct = list(dict.fromkeys(chain(controls, parts)))
+    texts, engine = chat.encoder.encode(list(map(unescape, distinct[len(controls) :])))
+    control_ids = [[chat.controls.id_of(token)] for token in distinct[: len(controls)]]
+    pool = Ragged.join([Ragged.from_rows(control_ids, texts.values.dtype), texts])
+    number_of = dict(zip(distinct, range(len(distinct)), strict=True))
+    return pool, np.fromiter(map(number_of.__getitem__, parts), np.int64, len(parts)), engine
+
+
+def _counts(encoder: Encoder, heads: Ragged, ids: Ragged, holders: Array, are_ends: Array) -> Array:
+    """How many tokens of each holder come before an edge, given the ids of the text before it."""
+    counts, starts = heads.lengths, ids.offsets[holders]
+    places = np.repeat(starts - heads.offsets[:-1], counts) + np.arange(len(heads.values))
+    differs = ids.values.take(places, mode="clip") != heads.values if len(places) else places
+    unsure = counts > ids.lengths[holders]
+    unsure[np.searchsorted(heads.offsets, np.flatnonzero(differs), "right") - 1] = True
+    for at in np.flatnonzero(unsure).tolist():
+        counts[at] = _count_merged(encoder, heads[at], ids[holders[at]], bool(are_ends[at]))
+    return counts
+
+
+def _count_merged(encoder: Encoder, head: Array, whole: Array, is_end: bool) -> int:
+    """Where tokens merge across the edge, measure them by their decoded lengths."""
+    shared = min(len(head), len(whole))
+    differing = np.flatnonzero(head[:shared] != whole[:shared])
+    count = int(differing[0]) if len(differing) else shared
+    base = max(count - 4, 0)  # a little context, for decoders that drop a leading space
+    edge = len(encoder.decode(head[base:].tolist()))
+    while count < len(whole):
+        reach = len(encoder.decode(whole[base : count + 1].tolist()))
+        if reach >= edge:
+            return count + (reach == edge or is_end)
+        count += 1
+    return count

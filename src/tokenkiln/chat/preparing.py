@@ -1,0 +1,166 @@
+"""The stage `template`: find a chat template, and learn how it meets the tokenizer."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import orjson
+from jinja2 import TemplateSyntaxError
+
+from tokenkiln.chat.controls import TAG, Controls
+from tokenkiln.chat.conversation import Json
+from tokenkiln.chat.probing import FULL, PLAIN, find_abilities, sample
+from tokenkiln.chat.reasoning import TAGS
+from tokenkiln.chat.rendering import ChatFormat
+from tokenkiln.chat.sandbox import compile_template
+from tokenkiln.chat.template import Abilities, ChatTemplate
+from tokenkiln.errors import RecipeError, suggestion
+from tokenkiln.sources.rows import BadRow
+from tokenkiln.store.files import digest_bytes, digest_json, read_json
+from tokenkiln.store.stages import Facts, Job, stage
+from tokenkiln.store.workspace import Entry
+from tokenkiln.tokenizers.definition import (
+    ROLES,
+    protect,
+    read_settings,
+    unhide,
+)
+from tokenkiln.tokenizers.encoder import DEFINITION, FOLDER, Encoder, Tokenizer
+
+BUILT_IN = ("chatml", "llama3", "cortex")
+TEMPLATE_FILE = f"{FOLDER}/chat_template.jinja"
+
+
+def preparation(setting: str | None, variables: Mapping[str, Any], tokenizer: Tokenizer) -> Job:
+    """The job that prepares the recipe's `chat_template` for this tokenizer."""
+    source, facts = _read_template(setting, tokenizer), tokenizer.facts
+    spelling_of = {number: token for token, number in facts["special_tokens"].items()}
+    named = {
+        f"{role}_token": spelling_of.get(number) or tokenizer.encoder.decode([number])
+        for role in ROLES
+        if f"{role}_token" in source or role == "eos"
+        if (number := facts[f"{role}_token_id"]) is not None
+    }
+    specials = {name: facts[f"{role}_id"] for role, name in named.items()} | facts["special_tokens"]
+    template = ChatTemplate(source, named | dict(variables))
+    return prepare(template, tokenizer.encoder, specials).about(Path(setting or "own").name)
+
+
+def chat_format(job: Job, prepared: Entry, *, drop_unsupported: bool) -> ChatFormat:
+    facts, encoder = prepared.facts, job.arguments["encoder"]
+    if facts["digest"]:
+        encoder = replace(encoder, digest=facts["digest"], prepared=prepared.path)
+    return ChatFormat(
+        replace(job.arguments["template"], abilities=Abilities(**facts["abilities"])),
+        Controls(facts["controls"], tuple(facts["strip_left"]), tuple(facts["strip_right"])),
+        encoder,
+        tuple(facts["text_markers"]),
+        facts["first_prefix"],
+        drop_unsupported,
+    )
+
+
+def _read_template(setting: str | None, tokenizer: Tokenizer) -> str:
+    if setting is None:
+        return _own_template(tokenizer)
+    path = Path(__file__).with_name(f"{setting}.jinja") if setting in BUILT_IN else Path(setting)
+    try:
+        source = path.read_text("utf-8-sig")
+    except (OSError, ValueError) as error:
+        raise RecipeError(
+            f"`chat_template` is {setting!r:.200}, which is neither built in nor a readable UTF-8 "
+            f"file. {suggestion(setting, BUILT_IN)}"
+        ) from error
+    if path.suffix == ".json" and not (source := _default(read_json(path))):
+        raise RecipeError(f"{setting} has no key `chat_template`. Give a .jinja file instead.")
+    return source
+
+
+def _own_template(tokenizer: Tokenizer) -> str:
+    if TEMPLATE_FILE in tokenizer.files:
+        return tokenizer.files[TEMPLATE_FILE].path.read_text("utf-8-sig")
+    folder = tokenizer.encoder.prepared / FOLDER
+    if source := _default(read_settings(folder) | read_json(folder / "chat_template.json")):
+        return source
+    raise RecipeError(
+        f"The tokenizer {tokenizer.name} has no chat template. "
+        f"Set `chat_template` to a .jinja file, or to one of: {', '.join(BUILT_IN)}."
+    )
+
+
+def _default(settings: Json) -> str:
+    found = settings.get("chat_template")
+    if isinstance(found, list):
+        found = {each.get("name"): each.get("template") for each in found}
+    found = found.get("default") if isinstance(found, dict) else found
+    return found if isinstance(found, str) else ""
+
+
+@stage("template", version=1)
+def prepare(out: Path, template: ChatTemplate, encoder: Encoder, specials: dict[str, int]) -> Facts:
+    template = replace(template, abilities=_checked_abilities(template))
+    (out / FOLDER).mkdir()
+    (out / TEMPLATE_FILE).write_text(template.source, "utf-8")
+    plain = sample(template, PLAIN)
+    written = "\n".join([template.source, plain, sample(template, FULL), *TAGS])
+
+    definition = read_json(encoder.prepared / DEFINITION)
+    added = {unhide(token["content"]): token for token in definition.get("added_tokens", ())}
+    # Added tokens are also ordinary words, runs of spaces and HTML tags, which text may spell.
+    unflagged = {
+        text: token
+        for text, token in added.items()
+        if TAG.fullmatch(text) and (text in written or "|" in text) and not token["special"]
+    }
+    controls = {text: token["id"] for text, token in unflagged.items()} | specials
+    controls = {text: number for text, number in controls.items() if len(text.strip()) > 1}
+    first_only = [
+        step for step in _pre_tokenizers(definition) if step.get("prepend_scheme") == "first"
+    ]
+    digest = None
+    if unflagged or first_only:
+        for step in first_only:
+            step["prepend_scheme"] = "never"
+        protect(definition, set(unflagged))
+        for token in unflagged.values():
+            token["special"] = True
+        (out / DEFINITION).write_bytes(edited := orjson.dumps(definition))
+        digest = digest_json([encoder.digest, digest_bytes(edited)])
+
+    markers = sorted(set(TAG.findall(plain)).difference(controls, TAGS))
+    return {
+        "abilities": asdict(template.abilities),
+        "controls": controls,
+        "strip_left": [text for text in controls if added.get(text, {}).get("lstrip")],
+        "strip_right": [text for text in controls if added.get(text, {}).get("rstrip")],
+        "text_markers": markers,
+        "first_prefix": " " if first_only else "",
+        "digest": digest,
+        "warnings": [_lacks(markers)] if markers else [],
+    }
+
+
+def _checked_abilities(template: ChatTemplate) -> Abilities:
+    try:
+        compile_template(template.source)
+        return find_abilities(template)
+    except TemplateSyntaxError as error:
+        problem = f"is not valid Jinja at line {error.lineno}: {error.message}"
+    except BadRow as error:
+        problem = f"can't render a question and its answer ({error})"
+    raise RecipeError(f"The chat template {problem}. Mend it, or set another `chat_template`.")
+
+
+def _pre_tokenizers(definition: Json) -> Iterator[Json]:
+    steps = [definition.get("pre_tokenizer") or {}]
+    for step in steps:
+        steps += step.get("pretokenizers", ())
+        yield step
+
+
+def _lacks(markers: list[str]) -> str:
+    return (
+        f"The tokenizer has no token for {', '.join(markers)}, so the template writes them as "
+        "plain text, and a row that spells one is dropped. Choose a `chat_template` that suits it."
+    )

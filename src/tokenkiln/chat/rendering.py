@@ -1,0 +1,169 @@
+"""A conversation to text in which every control token is the template's, and its trained spans."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate
+from typing import NamedTuple
+
+from tokenkiln.chat.cleaning import Dropped
+from tokenkiln.chat.controls import SPAN_EDGE, Controls, Spellings, reserved_spellings
+from tokenkiln.chat.conversation import ASSISTANT, Conversation, Message
+from tokenkiln.chat.sandbox import SHOW_SPANS, to_json
+from tokenkiln.chat.template import ChatTemplate
+from tokenkiln.chat.turns import CONTENT, MARK, Span, TurnFinder, spans_in, unmark, with_marks
+from tokenkiln.sources.rows import BadRow
+from tokenkiln.tokenizers.encoder import Encoder
+
+_GENERATION_TAG = re.compile(r"\{%[-+]?\s*generation\s*[-+]?%\}")
+_Shape = tuple[tuple[str, bool], ...]
+"""Each message's role, and whether it has reasoning."""
+
+
+@dataclass(frozen=True)
+class ChatFormat:
+    """All that turns a conversation into ids."""
+
+    template: ChatTemplate
+    controls: Controls
+    encoder: Encoder
+    text_markers: tuple[str, ...]
+    """The template's turn markers that the tokenizer lacks, and so can't tell from text."""
+    first_prefix: str
+    """A space, for a tokenizer that puts one before a whole text but not after a control token."""
+    drop_unsupported: bool
+
+
+class Rendered(NamedTuple):
+    text: str
+    spans: list[Span]
+
+
+class _Frame(NamedTuple):
+    """The template's own text for one shape of conversation, with a slot for each message."""
+
+    pieces: list[str]
+    slots: list[tuple[int, int]]
+    edges: dict[int, list[tuple[int, int]]]
+    """Where each answer starts and ends: a piece, and an offset in it."""
+    omitted: frozenset[str]
+
+
+class Renderer:
+    """Adds to `notes` the name of whatever the template couldn't express."""
+
+    def __init__(self, chat: ChatFormat, notes: set[str]) -> None:
+        self._chat, self._template, self._notes = chat, chat.template, notes
+        self._reserved = reserved_spellings(chat.controls)
+        self._markers = Spellings(chat.text_markers)
+        self._finder = TurnFinder(chat.template, chat.controls)
+        self._has_tags = bool(_GENERATION_TAG.search(chat.template.source))
+        self._frame = lru_cache(maxsize=512)(self._make_frame)
+
+    def render(
+        self, conversation: Conversation, trained: Sequence[int] = (), *, prompt: bool = False
+    ) -> Rendered:
+        """`trained` are positions of assistant's turns. Raises BadRow or Dropped."""
+        conversation, has_tools = self._escaped(conversation)
+        fitted, inlined = self._template.fit(conversation)
+        text = self._template.render(fitted, prompt=prompt, **{SHOW_SPANS: self._has_tags})
+        tagged: list[Span] = []
+        if self._has_tags:
+            pieces = text.split(SPAN_EDGE)
+            text, edges = "".join(pieces), list(accumulate(map(len, pieces)))
+            tagged = list(zip(edges[:-1:2], edges[1::2], strict=False))
+        found = None if has_tools else self._by_frame(conversation.messages, text, prompt)
+        if found is None:
+            turns = self._finder.find(with_marks(conversation), prompt=prompt)
+            found = spans_in(text, turns), turns.omitted
+        spans, omitted = found
+        if inlined or omitted:
+            self._note(inlined, omitted)
+        if self._has_tags and trained:
+            return Rendered(text, _of_turns(tagged, spans, trained))
+        return Rendered(text, [spans[at] for at in trained])
+
+    def plain(self, text: str) -> Rendered:
+        """Text with no template around it."""
+        return Rendered(self._reserved.escape(text), [])
+
+    def _escaped(self, conversation: Conversation) -> tuple[Conversation, bool]:
+        messages = conversation.messages
+        has_tools = bool(conversation.tools) or any(
+            len(message) > 2 + ("reasoning_content" in message) for message in messages
+        )
+        if has_tools:
+            typed = to_json(conversation)
+        else:
+            typed = "\n".join([m["content"] + m.get("reasoning_content", "") for m in messages])
+        if self._markers.occur_in(typed):
+            raise Dropped("spells_turn_marker")
+        if has_tools or self._reserved.occur_in(typed):
+            conversation = conversation.with_strings(self._reserved.escape)
+        return conversation, has_tools
+
+    def _note(self, inlined: set[str], omitted: frozenset[str]) -> None:
+        if "turn" in omitted:
+            raise Dropped("turn_not_rendered")
+        if self._chat.drop_unsupported:
+            raise Dropped("unsupported")
+        self._notes.update(f"{name}_as_text" for name in inlined)
+        self._notes.update(f"{name}_left_out" for name in omitted)
+
+    def _by_frame(
+        self, messages: list[Message], text: str, prompt: bool
+    ) -> tuple[dict[int, Span], frozenset[str]] | None:
+        """The quick way: if the text is a known frame filled with these messages, so are spans."""
+        frame = self._frame(
+            tuple([(m["role"], "reasoning_content" in m) for m in messages]), prompt
+        )
+        if frame is None or not text.startswith(frame.pieces[0]):
+            return None
+        starts, at = [0], len(frame.pieces[0])
+        for (number, kind), piece in zip(frame.slots, frame.pieces[1:], strict=True):
+            message = messages[number]
+            value = message["content"] if kind == CONTENT else message["reasoning_content"]
+            if not text.startswith(value + piece, at):
+                value = value.strip()
+                if not text.startswith(value + piece, at):
+                    return None
+            starts.append(at + len(value))
+            at += len(value) + len(piece)
+        if at != len(text):
+            return None
+        spans = {
+            turn: (starts[first] + start, starts[last] + end)
+            for turn, ((first, start), (last, end)) in frame.edges.items()
+        }
+        return spans, frame.omitted
+
+    def _make_frame(self, shape: _Shape, prompt: bool) -> _Frame | None:
+        filler = "\ufdd2"
+        messages = [
+            Message(role=role, content=filler, reasoning_content=filler)
+            if reasons and role == ASSISTANT
+            else Message(role=role, content=filler)
+            for role, reasons in shape
+        ]
+        try:
+            turns = self._finder.find(with_marks(Conversation(messages)), prompt=prompt)
+        except BadRow:
+            return None
+        slot = re.compile(filler + MARK.pattern)
+
+        def place(edge: int) -> tuple[int, int]:
+            before = slot.split(turns.text[:edge])
+            return len(before) // 2, len(before[-1].removesuffix(filler))
+
+        parts = slot.split(turns.text)
+        edges = {turn: list(map(place, span)) for turn, span in turns.spans.items()}
+        return _Frame(parts[::2], list(map(unmark, parts[1::2])), edges, turns.omitted)
+
+
+def _of_turns(tagged: list[Span], turns: dict[int, Span], trained: Sequence[int]) -> list[Span]:
+    """The template's own spans, less those of the turns that aren't trained."""
+    if len(trained) == len(turns):
+        return tagged
+    wanted = [turns[at] for at in trained]
+    return [(a, b) for a, b in tagged if any(a < end and start < b for start, end in wanted)]

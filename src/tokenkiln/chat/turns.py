@@ -1,0 +1,166 @@
+"""Finding the assistant's turns in the text of any template.
+
+A mark is put at the end of each text, so each message can be found however the template rewrites
+it. From the mark before it, a turn starts where the generation prompt would stop. From its own
+last mark, it ends where the template's text starts to depend on what follows.
+"""
+
+import re
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import accumulate
+from os.path import commonprefix
+from typing import Any
+
+from tokenkiln.chat.controls import MARK_STEM, TAG, Controls
+from tokenkiln.chat.conversation import ASSISTANT, USER, Conversation, Message
+from tokenkiln.chat.template import ChatTemplate
+from tokenkiln.sources.rows import BadRow
+
+Span = tuple[int, int]
+CONTENT, REASONING, CALLS = _KINDS = range(3)
+MARK = re.compile(rf"{MARK_STEM}(\d+)~")
+_OPEN_TAG = re.compile(r"(<[^<>\s]*|\[/?[A-Z_]*)\Z")
+_UNITS = re.compile(r"[^\n<>]+|.", re.DOTALL)
+
+
+def mark(message: int, kind: int) -> str:
+    return f"{MARK_STEM}{message * len(_KINDS) + kind}~"
+
+
+def unmark(number: str) -> tuple[int, int]:
+    """The message and the kind of text that a mark's number stands for."""
+    return divmod(int(number), len(_KINDS))
+
+
+@dataclass(frozen=True)
+class Turns:
+    """A conversation rendered with marks."""
+
+    text: str
+    spans: dict[int, Span]
+    """Of each assistant's turn in `text`, by its position among the messages."""
+    omitted: frozenset[str]
+    """What the template left out: `reasoning`, `text_beside_calls`, or a whole `turn`."""
+
+
+def with_marks(conversation: Conversation) -> Conversation:
+    marked: list[Any] = []
+    for at, given in enumerate(conversation.messages):
+        message = given.copy()
+        if message.get("reasoning_content", "").strip():
+            message["reasoning_content"] = _ending_in(given["reasoning_content"], at, REASONING)
+        if calls := message.get("tool_calls"):
+            function = calls[-1]["function"]
+            last = calls[-1] | {"function": function | {"name": function["name"] + mark(at, CALLS)}}
+            message["tool_calls"] = [*calls[:-1], last]
+        if message["content"].strip() or not calls:
+            message["content"] = _ending_in(message["content"], at, CONTENT)
+        marked.append(message)
+    return Conversation(marked, conversation.tools)
+
+
+def _ending_in(text: str, message: int, kind: int) -> str:
+    core = text.rstrip()  # inside the white space, which a template may trim
+    return core + mark(message, kind) + text[len(core) :]
+
+
+class TurnFinder:
+    def __init__(self, template: ChatTemplate, controls: Controls) -> None:
+        self._template = template
+        self._end_token = template.variables.get("eos_token")
+        self._tag_next = re.compile(rf"\s*(?:{controls.pattern.pattern}|{TAG.pattern})")
+
+    def find(self, marked: Conversation, *, prompt: bool) -> Turns:
+        """With `prompt`, the text ends in the generation prompt, and no spans are sought."""
+        text = self._template.render(self._template.fit(marked)[0], prompt=prompt)
+        places: dict[int, list[Span]] = {}
+        for number, span in {m[1]: m.span() for m in reversed([*MARK.finditer(text)])}.items():
+            places.setdefault(unmark(number)[0], []).append(span)
+        spans = {}
+        for at, message in enumerate(marked.messages):
+            if message["role"] == ASSISTANT and at in places and not prompt:
+                before = max((max(places[n]) for n in range(at) if n in places), default=(0, 0))
+                start = self._start(marked, at, text, before)
+                end = self._end(marked, at, text, max(places[at]))
+                spans[at] = (min(start, min(places[at])[0]), end)
+        return Turns(text, spans, _omissions(marked, text))
+
+    def _start(self, marked: Conversation, at: int, text: str, before: Span) -> int:
+        history, anchor = marked.messages[:at], text[slice(*before)]
+        opening = self._after(anchor, history, marked, prompt=True)
+        if opening == self._after(anchor, history, marked):  # it has no generation prompt
+            answer = Message(role=ASSISTANT, content=mark(at, CONTENT))
+            opening = self._after(anchor, [*history, answer], marked).split(answer["content"])[0]
+        return before[1] + len(_shared(opening, text[before[1] :]))
+
+    def _end(self, marked: Conversation, at: int, text: str, last: Span) -> int:
+        messages, rest = marked.messages[: at + 1], text[last[1] :]
+        if at + 1 == len(marked.messages):
+            messages.append(Message(role=USER, content="."))
+        closing = _shared(self._after(text[slice(*last)], messages, marked) or rest, rest)
+        closing = MARK.split(closing)[0]
+        if self._end_token and self._end_token in closing:
+            closing = closing[: closing.index(self._end_token)] + self._end_token
+        elif closing.strip():
+            closing = closing.rstrip()
+        elif tag := self._tag_next.match(rest):  # an end token that depends on what follows
+            closing = tag[0]
+        return last[1] + len(closing)
+
+    def _after(
+        self, anchor: str, messages: list[Message], whole: Conversation, *, prompt: bool = False
+    ) -> str:
+        """What follows a mark when only these messages are rendered; nothing if they can't be."""
+        if not messages:
+            return ""
+        try:
+            fitted, _ = self._template.fit(Conversation(messages, whole.tools))
+            text = self._template.render(fitted, prompt=prompt)
+        except BadRow:
+            return ""
+        return text.partition(anchor)[2] if anchor else text
+
+
+def _shared(first: str, second: str) -> str:
+    """Their common beginning, without a tag or a word in which they part."""
+    shared = commonprefix([first, second[: len(first)]])  # noqa: RUF071 (not paths)
+    if shared in (first, second):
+        return shared
+    if second[len(shared)].isalnum():
+        shared = re.sub(r"(?<!\w)\w+\Z", "", shared) or shared
+    return _OPEN_TAG.sub("", shared)
+
+
+def _omissions(marked: Conversation, text: str) -> frozenset[str]:
+    shown, omitted = set(map(unmark, MARK.findall(text))), set()
+    for at, message in enumerate(marked.messages):
+        has_calls = "tool_calls" in message
+        if MARK.search(message.get("reasoning_content", "")) and (at, REASONING) not in shown:
+            omitted.add("reasoning")
+        if has_calls and (at, CALLS) not in shown:
+            omitted.add("turn")
+        if MARK.search(message["content"]) and (at, CONTENT) not in shown:
+            omitted.add("text_beside_calls" if has_calls else "turn")
+    return frozenset(omitted)
+
+
+def spans_in(text: str, turns: Turns) -> dict[int, Span]:
+    """The turns' spans in the text that was rendered without marks."""
+    bare = MARK.sub("", turns.text)
+    edges = [len(MARK.sub("", turns.text[:edge])) for span in turns.spans.values() for edge in span]
+    if bare != text:  # the template reacted to a mark, as it may to an empty message with one
+        edges = _aligned(edges, bare, text)
+    return dict(zip(turns.spans, zip(edges[::2], edges[1::2], strict=True), strict=True))
+
+
+def _aligned(edges: list[int], source: str, target: str) -> list[int]:
+    old, new = _UNITS.findall(source), _UNITS.findall(target)
+    old_at, new_at = ([0, *accumulate(map(len, units))] for units in (old, new))
+    blocks = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+
+    def place(edge: int) -> int:
+        _, start, _, new_start, new_stop = next(b for b in blocks if edge <= old_at[b[2]])
+        return min(new_at[new_start] + edge - old_at[start], new_at[new_stop])
+
+    return list(map(place, edges))

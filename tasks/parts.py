@@ -1,0 +1,98 @@
+"""Building a curriculum's parts, and gathering them into one output."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from prefect import Flow
+from prefect.context import FlowRunContext
+
+from tokenkiln.chat.curriculum_recipe import CurriculumSettings
+from tokenkiln.chat.dividing import (
+    MIDTRAIN,
+    PRETRAIN,
+)
+from tokenkiln.errors import DataError
+from tokenkiln.records.account import Account
+from tokenkiln.sources.corpus import Corpus
+from tokenkiln.store.files import FileRef
+from tokenkiln.tasks.dividing import Share
+from tokenkiln.tasks.kiln import Kiln
+from tokenkiln.tasks.publishing import Product, assemble
+from tokenkiln.token_recipe import TokenRecipe
+from tokenkiln.tokenizers.encoder import Tokenizer
+
+Part = TypeVar("Part", bound=TokenRecipe)
+
+
+class Parts:
+    """Builds each part as a sub-flow. None publishes by itself, so the whole appears at once."""
+
+    def __init__(
+        self,
+        kiln: Kiln,
+        recipe: CurriculumSettings,
+        shares: dict[str, Share],
+        tokenizer: Tokenizer,
+        scratch: Path,
+    ) -> None:
+        self._recipe, self._shares = recipe, shares
+        self._kiln, self._tokenizer, self._scratch = kiln, tokenizer, scratch
+        self._files: dict[str, FileRef] = dict(tokenizer.files)
+        self._splits: dict[str, dict[str, int]] = {}
+        self._names: list[str] = []
+
+    def build(
+        self,
+        name: str,
+        model: type[Part],
+        make: Callable[[Kiln, Part, Corpus], Product],
+        **own: Any,
+    ) -> None:
+        """Build a part, if it has rows. Its recipe is the curriculum's, with `own` settings."""
+        if name not in self._shares:
+            return
+        share, unsuited = self._shares[name], "trl" if name in (PRETRAIN, MIDTRAIN) else "hf"
+        shared = {key: value for key, value in self._recipe if key in model.model_fields}
+        formats = [each for each in self._recipe.formats if each != unsuited]
+        recipe = model(**shared | {"sources": share.sources, "formats": formats} | own)
+        kiln = copy.copy(self._kiln)  # the same workers and stage counts, with its own account
+        kiln.account = Account()
+
+        def sub_flow() -> None:
+            (self._scratch / name).mkdir()
+            product = make(kiln, recipe, share.corpus)
+            files = {_renamed(path, name): file for path, file in product.files.items()}
+            product = replace(product, files=files)
+            whole = assemble(kiln, recipe, share.corpus, product, self._scratch / name)
+            self._files |= {f"{name}/{path}": file for path, file in whole.items()}
+            self._splits |= {f"{name}/{split}": own for split, own in product.splits.items()}
+
+        flow_name = PRETRAIN if name == MIDTRAIN else name
+        flow = Flow(sub_flow, name=flow_name, flow_run_name=name, persist_result=False)
+        try:
+            (flow if FlowRunContext.get() else sub_flow)()  # a plan runs outside Prefect
+        except DataError as error:
+            raise DataError(f"{name}: {error}") from error
+        self._take_in(name, kiln.account)
+
+    def product(self) -> Product:
+        facts = {"name": self._tokenizer.name, **self._tokenizer.facts}
+        remark = f"Each of these folders is a whole data set: {', '.join(self._names)}."
+        described = {"tokenizer": facts, "parts": self._names}
+        return Product("curriculum", self._files, self._splits, described, [remark])
+
+    def _take_in(self, name: str, own: Account) -> None:
+        account = self._kiln.account
+        account.read += own.read
+        account.drop(own.dropped)
+        account.details[name] = own.counts.model_dump() | own.details
+        account.warnings += [f"{name}: {warning}" for warning in own.warnings]
+        self._names.append(name)
+
+
+def _renamed(path: str, part: str) -> str:
+    """Cortex names its long-context files after their stage."""
+    return path.replace("/pretrain_data_", f"/{part}_data_") if path.startswith("cortex/") else path

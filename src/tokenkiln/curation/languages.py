@@ -16,7 +16,7 @@ from tokenkiln.store.stages import Facts, stage
 
 _WINDOWS, _WINDOW_CHARACTERS = 4, 250
 # The model's finer labels, which someone who asks for the language expects to keep.
-_VARIETIES = {"zh": ("wuu", "yue"), "ar": ("ary", "arz"), "no": ("nb", "nn")}
+_VARIETIES = {"zh": ("wuu", "yue"), "ar": ("ary", "arz"), "no": ("nn",)}
 
 
 @cache

@@ -29,11 +29,13 @@ STAGES = (
 class PretrainRecipe(TokenRecipe):
     """Text to shuffled, split training tokens."""
 
-    formats: list[Literal["npy", "jsonl", "hf", "parquet", "megatron", "nanotron", "llmc"]] = Field(
+    formats: list[
+        Literal["npy", "jsonl", "hf", "parquet", "megatron", "nanotron", "llmc", "cortex"]
+    ] = Field(
         ["npy"],
         min_length=1,
         title="Formats",
-        description="What to write: npy, jsonl, hf, parquet, megatron, nanotron, llmc.",
+        description="What to write: npy, jsonl, hf, parquet, megatron, nanotron, llmc, cortex.",
     )
     block_tokens: int = Field(
         1024, gt=0, lt=2**31, title="Block size", description="Tokens in each row of the hf format."

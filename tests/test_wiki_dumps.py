@@ -1,0 +1,197 @@
+"""Dumps on disk, through the pretrain flow."""
+
+import bz2
+import gzip
+import re
+import tracemalloc
+
+import pytest
+
+from tests.support import data_files, read_jsonl, sample_file
+from tests.wiki_dumps import FOOTER, header, multistream, page, plain, rivers
+from tokenkiln.errors import DataError
+from tokenkiln.sources.loading import InputFile
+from tokenkiln.sources.rows import Reading
+from tokenkiln.store.files import hash_file, stamp
+from tokenkiln.wiki.cleaner import Style
+from tokenkiln.wiki.cleaning import ARTICLES, clean
+from tokenkiln.wiki.site import Site
+from tokenkiln.wiki.unpacking import parts_of, unpack
+
+PAGES = [
+    *rivers(60),
+    page(70, "#OHJAUS [[Joki]]", redirect=True),
+    page(71, "Keskustelua.", namespace=1),
+    page(72, "{{Tynkä}}"),
+    page(73, "Vesi on {{outo}} märkää.", title="Vesi & jää?"),
+]
+
+
+@pytest.fixture
+def run(direct, tiny_tokenizer):
+    def run(data, name="dump.xml", source=None, **values):
+        (direct.folder / name).write_bytes(data)
+        sources = [{"path": name, **(source or {})}]
+        return direct.call(sources=sources, tokenizer=tiny_tokenizer, formats=["jsonl"], **values)
+
+    return run
+
+
+def articles(output, split="train"):
+    return [row for path in sorted(output.glob(f"{split}/data-*")) for row in read_jsonl(path)]
+
+
+def cleaned(workspace, path, shard_bytes=2**23):
+    file = InputFile(hash_file(path), str(path), stamp(path))
+    reading = Reading("mediawiki", max_record_bytes=2**22, shard_bytes=shard_bytes)
+    unpacked = workspace.build(unpack(file, reading))
+    site = Site(**unpacked.facts["site"])
+    return [workspace.build(clean(part, site, Style(), 2**22)) for part in parts_of(unpacked, file)]
+
+
+def test_articles_keep_their_id_title_and_url_and_the_rest_is_counted(run, direct):
+    summary = run(plain(PAGES))
+    dropped = {"blank": 1, "other_namespace": 1, "redirect": 1}
+    assert summary.records.model_dump() == {"read": 64, "kept": 61, "dropped": dropped}
+    assert summary.details["unknown_templates"] == {"outo": 1}
+    url = "https://fi.wikipedia.org/wiki/Vesi_%26_j%C3%A4%C3%A4%3F"
+    row = {"id": "73", "title": "Vesi & jää?", "url": url, "text": "Vesi on märkää."}
+    assert row in articles(direct.out)
+
+
+def _cut_anywhere(xml):
+    return b"".join(bz2.compress(xml[at : at + 700]) for at in range(0, len(xml), 700))
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("a-multistream1.xml-p1p73.bz2", multistream(PAGES)),
+        ("single.xml.bz2", bz2.compress(plain(PAGES))),
+        ("pbzip2.xml.bz2", _cut_anywhere(plain(PAGES))),
+        ("a.xml.gz", gzip.compress(plain(PAGES))),
+        ("utf-16.xml", plain(PAGES).decode().encode("utf-16")),
+        ("windows.xml", b"\xef\xbb\xbf" + plain(PAGES).replace(b"\n", b"\r\n")),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_every_packing_is_cleaned_in_parallel_to_the_same_bytes(run, direct, name, data):
+    run(plain(PAGES))
+    expected = data_files(direct.out)
+    clean_stage = run(data, name, shard_bytes=2000).stages["clean"]
+    assert data_files(direct.out) == expected
+    assert clean_stage.built > 2
+
+
+def test_a_multistream_dump_is_read_where_it_lies(run, direct):
+    run(multistream(PAGES), "a.xml.bz2", shard_bytes=2000)
+    assert not list(direct.entries("unpack")[0].glob("pages*"))
+
+
+def test_a_folder_gives_its_dumps_and_not_their_index_or_other_xml(direct, tiny_tokenizer):
+    (folder := direct.folder / "dumps").mkdir()
+    (folder / "a-multistream.xml.bz2").write_bytes(multistream(rivers(7)))
+    (folder / "a-multistream-index.txt.bz2").write_bytes(bz2.compress(b"600:1:Joki 1\n"))
+    (folder / "dumpstatus.json").write_text('{"jobs": {}}')
+    (folder / "sitemap.xml").write_text("<urlset/>")
+    for source in ("dumps", "dumps/*.bz2"):
+        assert direct.call(sources=[source], tokenizer=tiny_tokenizer).records.read == 7
+
+
+def test_an_edited_article_keeps_its_side_of_the_split(run, direct):
+    sides = []
+    for pages in (rivers(60), [page(number, f"Uusi {number}.") for number in range(1, 61)]):
+        run(plain(pages), test_fraction=0.3)
+        sides.append({row["id"] for row in articles(direct.out, "test")})
+    assert sides[0] == sides[1] != set()
+
+
+def test_an_edit_cleans_few_parts_again_and_an_option_unpacks_nothing(run):
+    run(plain(rivers(200)), shard_bytes=4000)
+    edited = plain([page(999, "Uusi."), *rivers(200)])
+    assert run(edited, shard_bytes=4000).stages["clean"].built <= 2
+    stages = run(edited, source={"templates": {"convert": "{{{1}}}"}}, shard_bytes=4000).stages
+    assert (stages["unpack"].built, stages["clean"].cached) == (0, 0)
+
+
+def test_a_limit_reads_the_first_pages(run, direct):
+    assert run(multistream(PAGES), "a.xml.bz2", limit=7).records.read == 7
+    assert {row["id"] for row in articles(direct.out)} == set("1234567")
+
+
+@pytest.mark.parametrize("pack", [plain, multistream])
+def test_bad_pages_are_rejected_with_their_lines_and_entities_never_expand(run, direct, pack):
+    entity = page(80, "SECRET").replace(b"SECRET", b"&secret;")
+    pages = [
+        *rivers(30),
+        entity,
+        page(81, "x\n" * 1_200_000),
+        page(82, "y").replace(b"y<", b"\xff<"),
+    ]
+    run(pack(pages), max_bad_fraction=1, max_record_bytes=10_000, shard_bytes=2000)
+    lines = [n for n, line in enumerate(plain(pages).split(b"\n"), 1) if b"<page>" in line]
+    assert [row["line"] for row in read_jsonl(direct.out / "rejected.jsonl")] == lines[-3:]
+    doctype = b'<!DOCTYPE mediawiki [<!ENTITY secret "expanded">]>\n'
+    assert run(doctype + plain(pages[:31]), max_bad_fraction=1).records.dropped == {"bad_row": 1}
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (plain(PAGES)[:-100], "ends in the middle of a page"),
+        (multistream(PAGES)[:-150], "truncated|damaged"),
+        (multistream(PAGES)[:2000] + b"?" + multistream(PAGES)[2001:], "damaged"),
+        (b"<html></html>", "not a MediaWiki dump"),
+    ],
+    ids=["cut", "cut-bz2", "flipped", "html"],
+)
+def test_a_damaged_dump_is_an_error_that_names_it(run, data, message):
+    with pytest.raises(DataError, match=rf"dump\.xml: .*({message})"):
+        run(data)
+
+
+def test_a_dump_without_its_end_gets_a_warning(run):
+    assert "may be cut short" in run(plain(PAGES).removesuffix(FOOTER)).warnings[0]
+
+
+def test_memory_does_not_grow_with_the_dump(workspace, tmp_path):
+    peaks = []
+    for count in (100, 400):
+        pages = (page(number, f"Sana {number}." * 5000, namespace=1) for number in range(count))
+        (tmp_path / "a.xml").write_bytes(b"".join([header(), *pages, FOOTER]))
+        tracemalloc.start()
+        cleaned(workspace, tmp_path / "a.xml", 2**20)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.3 * peaks[0]
+
+
+def test_changed_articles_need_a_new_stage_version(workspace, tmp_path):
+    wikitext = "'''A''' ({{IPAc-en|a}}; {{circa|9}}) on [[b|c]].<ref>d</ref>\n==Lähteet==\n* e"
+    (tmp_path / "a.xml").write_bytes(plain([*PAGES, page(99, wikitext)]))
+    [entry] = cleaned(workspace, tmp_path / "a.xml")
+    assert (clean.version, entry.file(ARTICLES).digest) == (1, "GOLDEN")
+
+
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [
+        ("enwiki-table-markup.xml.bz2", 5),
+        ("bgwiki-shortened.xml.bz2", 1),
+        ("zhwiki-one-page.xml", 1),
+        ("enwiktionary-20150224-pages-articles-multistream.xml.bz2", 274),
+    ],
+)
+def test_real_dumps_give_all_their_articles(workspace, name, count):
+    entries = cleaned(workspace, sample_file(f"wiki/{name}"))
+    assert sum(len(read_jsonl(entry.path / ARTICLES)) for entry in entries) == count
+
+
+def test_real_english_articles_hold_no_markup(workspace):
+    entries = cleaned(workspace, sample_file("wiki/enwiki-shortened.xml.bz2"))
+    texts = {row["title"]: row["text"] for e in entries for row in read_jsonl(e.path / ARTICLES)}
+    assert len(texts) == 106
+    assert "At 1300 mi, Alabama has" in texts["Alabama"]
+    del texts["ASCII"]  # quotes a keyboard's () as code
+    prose = re.sub(r"\$[^$\n]*\\[^$\n]*\$", "x", "\n".join(texts.values()))
+    assert not re.findall(r"thumb\||Category:|\{\{|<ref|\(\s*\)|\[\[|&[a-z]+;|'''", prose)

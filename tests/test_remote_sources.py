@@ -12,7 +12,7 @@ import pytest
 from tests.remote_servers import Files, Hub, ModelScope, serving
 from tests.support import read_jsonl
 from tokenkiln.errors import RecipeError, TokenkilnError, TransientError
-from tokenkiln.remote.filesystems import copy_url
+from tokenkiln.remote.filesystems import copy_url, list_url
 from tokenkiln.remote.urls import public_url
 from tokenkiln.store.files import files_under
 
@@ -111,24 +111,26 @@ def test_bad_rows_are_named_by_their_url(direct, web, tiny_tokenizer):
     assert [(r["file"], r["line"]) for r in read_jsonl(direct.out / "rejected.jsonl")] == [(url, 2)]
 
 
-def test_credentials_reach_the_server_and_nothing_else(run, web, direct, caplog):
+def test_credentials_reach_the_server_and_no_log_or_error(web, tmp_path, caplog):
     caplog.set_level(logging.INFO)
     web.has_head = False
     url = web.url.replace("://", "://ann:hunter2@") + "/d/a.jsonl?X-Amz-Signature=hunter"
-    assert [run(path=url + "3"), run(path=url + "4")] == [(["cat"], 1), (["cat"], 0)]
-    assert (
-        web.gets("a.jsonl")[0]["Authorization"].split()[1]
-        == base64.b64encode(b"ann:hunter2").decode()
-    )
-    assert not [f for f in files_under(direct.folder).values() if b"hunter" in f.read_bytes()]
+    assert copy_url(url, tmp_path).read_bytes() == rows("cat")
+    assert base64.b64decode(web.gets("a.jsonl")[0]["Authorization"][6:]) == b"ann:hunter2"
+    assert list_url(url)[""].version == list_url(url + "-signed-again")[""].version
     web.faults["a.jsonl"] = [(403, {}), (500, {})]
     for wrong in (url, url, url.replace("a.jsonl", "b.jsonl"), url.replace("http", "nothing")):
         with pytest.raises(TokenkilnError) as caught:
-            run(path=wrong)
+            copy_url(wrong, tmp_path)
         assert "hunter" not in "".join(traceback.format_exception(caught.value))
     assert "hunter" not in caplog.text
     with pytest.raises(RecipeError, match="lost its credentials"):
-        run(path=public_url(url))
+        copy_url(public_url(url), tmp_path)
+
+
+def test_a_query_that_may_be_a_secret_is_stored_nowhere(run, web, direct):
+    assert run(path=f"{web.url}/d/a.jsonl?k=hunter2") == (["cat"], 1)
+    assert not [f for f in files_under(direct.folder).values() if b"hunter" in f.read_bytes()]
 
 
 @pytest.mark.parametrize(

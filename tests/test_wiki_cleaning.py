@@ -124,8 +124,9 @@ def test_deep_or_multiplying_templates_are_bounded():
 
 
 _PIECES = (
-    "{{ }} {{convert| {{val| {{coord| {{dts| {{lang| [[ ]] [ ] | = : ; , . ( ) '' ''' \n * == {| |} "
-    "-{ }- <ref> </ref> <math> </math> <code> </code> <br> <sup> </sup> &#0; &#1; a 12 or File: zh:"
+    "{{ }} {{convert| {{val| {{coord| {{dts| {{lang| [[ ]] [ ] | = : ; , . ( ) '' ''' \n * == "
+    "{| |} -{ }- <ref> </ref> <math> </math> <code> </code> <br> <sup> </sup> &#0; &#1; "
+    "a 12 or File: zh:"
 )
 
 

@@ -170,7 +170,7 @@ def test_changed_articles_need_a_new_stage_version(workspace, tmp_path):
     wikitext = "'''A''' ({{IPAc-en|a}}; {{circa|9}}) on [[b|c]].<ref>d</ref>\n==Lähteet==\n* e"
     (tmp_path / "a.xml").write_bytes(plain([*PAGES, page(99, wikitext)]))
     [entry] = cleaned(workspace, tmp_path / "a.xml")
-    assert (clean.version, entry.file(ARTICLES).digest) == (1, "GOLDEN")
+    assert (clean.version, entry.file(ARTICLES).digest) == (1, "40271b8d10519f3e27b9f36def09fc1e")
 
 
 @pytest.mark.parametrize(

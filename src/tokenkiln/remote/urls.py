@@ -6,7 +6,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from tokenkiln.settings import is_url
 
 HIDDEN = "REDACTED"
-_USER = re.compile(r"(?<=://)[^/]*@")
+_USER = re.compile(r"(?<=://)(?:[^/]*|[^/:\[]+:(?![0-9]*/)[^@]*)@")  # a secret key may hold a slash
+_CHAIN = re.compile(r"::(?=\w+://)")
 _QUERY = re.compile(r"\?[^/=]*=.*")  # a question mark alone is a glob's
 _HTTP_QUERY = re.compile(r"\?.+")
 _HARMLESS = re.compile(r"(?i)\?((download|dl|raw|inline|format|ref|revision|versionid)=[^&]*&?)+")
@@ -24,6 +25,8 @@ def public_url(url: str) -> str:
     """For manifests, labels and messages. A query stays only if it is known to be harmless."""
     if not is_url(url):
         return url
+    if len(links := _CHAIN.split(url)) > 1:
+        return "::".join(map(public_url, links))
     query = _HTTP_QUERY if is_http(url) else _QUERY
     bare = query.sub(lambda found: found[0] if _HARMLESS.fullmatch(found[0]) else f"?{HIDDEN}", url)
     return bare if url.startswith("hf://") else _USER.sub(f"{HIDDEN}@", bare)
@@ -35,6 +38,7 @@ def was_redacted(url: str) -> bool:
 
 def file_name(location: str) -> str:
     """The last part of a path or a URL."""
+    location = _CHAIN.split(location)[0]
     path = unquote(urlsplit(location).path) if is_http(location) else location
     return path.rstrip("/").rpartition("/")[2]
 

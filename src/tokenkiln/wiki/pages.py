@@ -24,7 +24,7 @@ class Page:
 
 
 def split_pages(blocks: Iterable[bytes], most_bytes: int) -> Iterator[bytes]:
-    """Pieces that tile the XML: each ends with a page, but the last, which is what follows them.
+    """Pieces that tile the XML. Each ends with a page, or holds none.
 
     A page of over `most_bytes` is never held. A stand-in keeps its count of lines.
     """
@@ -42,6 +42,9 @@ def split_pages(blocks: Iterable[bytes], most_bytes: int) -> Iterator[bytes]:
             start, skipped_lines = end, None
         del pending[:start]
         if len(pending) > most_bytes + 2**20:  # with room for the header
+            if skipped_lines is None and (page := PAGE_START.search(pending)):
+                yield bytes(pending[: page.start()])
+                del pending[: page.start()]
             skipped_lines = (skipped_lines or 0) + pending.count(b"\n", 0, -len(_PAGE_END))
             del pending[: -len(_PAGE_END)]
     if skipped_lines is not None or PAGE_START.search(pending):

@@ -6,10 +6,11 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
-from itertools import accumulate, islice
+from itertools import accumulate
 from pathlib import Path
 
 from tokenkiln.errors import DataError
+from tokenkiln.sources.bz2_files import open_bz2
 from tokenkiln.sources.cutting import best_end, size_bounds
 from tokenkiln.sources.loading import InputFile
 from tokenkiln.sources.rows import Reading
@@ -37,7 +38,7 @@ class Part:
 
     def blocks(self) -> Iterator[bytes]:
         data = self.packed.read()
-        opener = bz2.BZ2File if data.startswith(b"BZh") else zstd.ZstdFile
+        opener = open_bz2 if data.startswith(b"BZh") else zstd.ZstdFile
         try:
             with opener(io.BytesIO(data)) as xml:
                 while block := xml.read(BLOCK_BYTES):
@@ -123,13 +124,22 @@ def _streams(path: Path) -> Iterator[bytes]:
 
 def _repack(path: Path, encoding: str, reading: Reading, target: Path) -> _Parts:
     pieces = split_pages(_utf8_blocks(path, encoding), reading.max_record_bytes)
+    if reading.limit is not None:
+        pieces = _first_pages(pieces, reading.limit)
     parts, last = [], b""
     with target.open("wb") as file:
-        for batch in _batches(islice(pieces, reading.limit), reading.shard_bytes):
+        for batch in _batches(pieces, reading.shard_bytes):
             data, last = zstd.compress(b"".join(batch), 1), batch[-1]
             parts.append((digest_bytes(data), file.tell(), len(data)))
             file.write(data)
     return parts, last
+
+
+def _first_pages(pieces: Iterator[bytes], count: int) -> Iterator[bytes]:
+    for piece in pieces:
+        yield piece
+        if not (count := count - piece.endswith(b"</page>")):
+            return
 
 
 def _utf8_blocks(path: Path, encoding: str) -> Iterator[bytes]:

@@ -2,10 +2,11 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from prefect import Task
 from prefect.cache_policies import NO_CACHE
@@ -14,20 +15,29 @@ from prefect.futures import PrefectFuture
 from prefect.states import Completed
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
-from tokenkiln.errors import TransientError
+from tokenkiln.errors import TokenkilnError, TransientError
 from tokenkiln.home import default_workspace
-from tokenkiln.output.publishing import check_before_run
+from tokenkiln.output.destination import Destination
 from tokenkiln.progress import listener
 from tokenkiln.recipes import Recipe, RunOptions
 from tokenkiln.records.account import Account
+from tokenkiln.store.history import Inputs
 from tokenkiln.store.stages import Job
 from tokenkiln.store.workspace import Entry, Workspace
 from tokenkiln.summary import StageCounts
 from tokenkiln.tasks.connection import watched_run
+from tokenkiln.tasks.reporting import Reporter
 from tokenkiln.workers import WorkerPool, worker_pool
+
+if TYPE_CHECKING:
+    from tokenkiln.tasks.cluster import Cluster
 
 Result = TypeVar("Result")
 _RETRY_DELAYS = [1.0, 4.0, 15.0]
+
+
+class RunCancelled(TokenkilnError):
+    """Someone pressed Cancel."""
 
 
 class Work:
@@ -42,16 +52,18 @@ class Work:
 
 
 class _Build(Work):
-    def __init__(self, job: Job, workspace: Workspace, pool: WorkerPool) -> None:
-        self.job, self.workspace, self.pool = job, workspace, pool
+    def __init__(
+        self, job: Job, workspace: Workspace, pool: WorkerPool, call: Callable[..., Entry]
+    ) -> None:
+        self.job, self.workspace, self.pool, self.call = job, workspace, pool, call
         self.label, self.size = job.label, job.size
 
     def perform(self) -> tuple[Entry, bool]:
         if early := self.pool.take_early(self.job.key):
-            return early.result(), False
+            early.result()  # then looked up like any other, which marks it as in use
         if found := self.workspace.lookup(self.job):
-            return found, True
-        return self.pool.call(self.workspace.build, self.job), False
+            return found, not early
+        return self.call(self.workspace.build, self.job), False
 
 
 class _Call(Work):
@@ -95,21 +107,37 @@ def _task(name: str) -> Task[..., Any]:
 class Kiln:
     """Flows and the steps that they share get all their work done through this."""
 
-    def __init__(self, workspace: Workspace, pool: WorkerPool, runner: TaskRunner[Any]) -> None:
-        self.workspace, self.pool, self._runner = workspace, pool, runner
+    def __init__(
+        self,
+        workspace: Workspace,
+        pool: WorkerPool,
+        runner: TaskRunner[Any],
+        cluster: "Cluster | None" = None,
+        reporter: Reporter | None = None,
+    ) -> None:
+        self.workspace, self.pool, self._runner, self.cluster = workspace, pool, runner, cluster
+        self.reporter = reporter or Reporter("", ())
         self.account = Account()
         self.stages: dict[str, StageCounts] = defaultdict(StageCounts)
+        self.inputs = Inputs()
 
-    def build_all(self, jobs: Iterable[Job]) -> list[Entry]:
-        """Each job's entry, in order: found in the workspace, or built. Jobs are of one stage."""
-        listed = list(jobs)
-        if not listed:
-            return []
-        works = [_Build(job, self.workspace, self.pool) for job in listed]
-        return self.perform_all(listed[0].stage.name, works)
+    def build_all(self, jobs: Iterable[Job], *, on_gpus: bool = False) -> list[Entry]:
+        """Each job's entry, in order: found in the workspace, or built. Jobs are of one stage.
+
+        With `on_gpus`, each holds one of the cluster's GPUs, if the run has a cluster with any.
+        """
+        if not self.cluster:
+            return self._build(list(jobs), self.pool.call)
+        on_gpu = on_gpus and self.cluster.gpus > 0
+        return self._build(list(jobs), partial(self.cluster.call, on_gpu=on_gpu))
 
     def build(self, job: Job) -> Entry:
-        return self.build_all([job])[0]
+        """One job, on this machine: it may read a download that the cluster can't see."""
+        return self._build([job], self.pool.call)[0]
+
+    def expect(self, jobs: Sequence[Job]) -> None:
+        """Announce jobs that are built by other means than `build_all`, for `tokenkiln plan`."""
+        self.inputs.note(jobs)
 
     def call(self, name: str, label: str, function: Callable[..., Result], *args: Any) -> Result:
         """A retried task that is never cached, such as asking a server what is new."""
@@ -117,45 +145,86 @@ class Kiln:
         return cast(Result, outcome.result)
 
     def perform_all(self, stage: str, works: Sequence[Work]) -> list[Any]:
-        progress, counts, results = listener.get(), self.stages[stage], []
-        progress.begin(stage, len(works), sum(work.size for work in works))
+        listeners, counts, results = (listener.get(), self.reporter), self.stages[stage], []
+        for progress in listeners:
+            progress.begin(stage, len(works), sum(work.size for work in works))
         for work, outcome in zip(works, self._outcomes(stage, works), strict=True):
             counts.cached += outcome.was_cached
             counts.built += not outcome.was_cached
-            progress.advance(stage, work.size, outcome.was_cached)
+            for progress in listeners:
+                progress.advance(stage, work.size, outcome.was_cached)
             results.append(outcome.result)
         return results
 
+    def stop_work(self) -> None:
+        self.pool.close()
+        if self.cluster:
+            self.cluster.close()
+
+    def _build(self, jobs: list[Job], call: Callable[..., Entry]) -> list[Entry]:
+        self.expect(jobs)
+        works = [_Build(job, self.workspace, self.pool, call) for job in jobs]
+        return self.perform_all(jobs[0].stage.name, works) if jobs else []
+
     def _outcomes(self, stage: str, works: Sequence[Work]) -> Iterator[_Outcome]:
         pending: deque[PrefectFuture[Any]] = deque()
+        window = 16 * (self.cluster or self.pool).size  # keeps this process's memory flat
         for work in works:
             pending.append(self._submit(stage, work))
-            if len(pending) > 16 * self.pool.size:  # a window keeps this process's memory flat
+            if len(pending) > window:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
 
     def _submit(self, name: str, work: Work) -> PrefectFuture[Any]:
+        if self.reporter.was_cancelled:
+            raise TokenkilnError("The run was stopped.")
         return cast(PrefectFuture[Any], self._runner.submit(_task(name), {"work": work}))
 
 
-@contextmanager
-def open_kiln(recipe: Recipe, run: RunOptions | None, stages: Sequence[str] = ()) -> Iterator[Kiln]:
+KilnMaker = Callable[[Recipe, RunOptions, Sequence[str]], AbstractContextManager[Kiln]]
+kiln_maker: ContextVar[KilnMaker | None] = ContextVar("kiln_maker", default=None)
+"""Set while a flow is being planned, to give it a Kiln that builds nothing."""
+
+
+def workspace_of(options: RunOptions) -> Workspace:
+    return Workspace(Path(options.workspace or default_workspace()).absolute())
+
+
+def open_kiln(
+    recipe: Recipe, run: RunOptions | None, stages: Sequence[str] = ()
+) -> AbstractContextManager[Kiln]:
     """Begin a run, inside a flow. The summary has a row for each of `stages`, used or not."""
-    options = run or RunOptions()
-    workspace = Workspace(Path(options.workspace or default_workspace()).absolute())
-    check_before_run(Path(recipe.output), [workspace.root, Path.cwd()])
+    return (kiln_maker.get() or _working_kiln)(recipe, run or RunOptions(), stages)
+
+
+@contextmanager
+def _working_kiln(recipe: Recipe, options: RunOptions, stages: Sequence[str]) -> Iterator[Kiln]:
+    workspace, workers, cluster = workspace_of(options), options.workers, None
+    destination = Destination(recipe.output, recipe.keep_versions, workspace)
+    destination.check()
     with ExitStack() as stack:
         stack.enter_context(watched_run())
-        pool = stack.enter_context(worker_pool(options.workers))
+        stack.enter_context(workspace.in_use(destination.address))
+        if options.cluster:
+            from tokenkiln.tasks.cluster import compute_of, open_cluster
+
+            compute = compute_of(options)
+            cluster = stack.enter_context(open_cluster(compute, workspace))
+            workers = None if cluster else compute.workers
+        pool = stack.enter_context(worker_pool(workers))
         # One thread more than workers, so that Prefect's bookkeeping never leaves one idle.
         runner: TaskRunner[Any] = stack.enter_context(
-            ThreadPoolTaskRunner(max_workers=pool.size + 1)
+            ThreadPoolTaskRunner(max_workers=(cluster or pool).size + 1)
         )
-        kiln = Kiln(workspace, pool, runner)
+        kiln = Kiln(workspace, pool, runner, cluster, Reporter(recipe.output, stages))
         kiln.stages.update({name: StageCounts() for name in stages})
+        stack.enter_context(kiln.reporter.running(kiln.stop_work))
         try:
             yield kiln
-        except BaseException:
-            pool.close()  # before the runner waits for its threads
+        except BaseException as error:
+            kiln.stop_work()  # before the runner waits for its threads
+            if kiln.reporter.was_cancelled:
+                raise RunCancelled("The run was cancelled. To go on, run it again.") from error
             raise
+        kiln.reporter.finish()

@@ -1,10 +1,11 @@
 """The settings that the flows' recipes have in common, and the options of a run."""
 
-from typing import Annotated
+from typing import Annotated, Any, Self
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, StringConstraints, field_validator, model_validator
 
-from tokenkiln.settings import Location, Settings
+from tokenkiln.credentials import place_of_secret
+from tokenkiln.settings import Location, Settings, is_url
 from tokenkiln.sources.specs import Source
 
 
@@ -18,7 +19,9 @@ class Recipe(Settings):
         examples=[[{"path": "data/*.jsonl"}]],
     )
     output: Location = Field(
-        title="Output", description="The folder that receives the result.", examples=["out/data"]
+        title="Output",
+        description="The folder, or the s3:// or gs:// URL, that receives the result.",
+        examples=["out/data"],
     )
     limit: int | None = Field(
         None, gt=0, title="Limit", description="Read only the first N records, for a quick sample."
@@ -42,6 +45,44 @@ class Recipe(Settings):
         title="Shard size",
         description="The usual size of the input that one task works on.",
     )
+    keep_versions: int = Field(
+        0,
+        ge=0,
+        title="Versions to keep",
+        description="How many earlier outputs to keep beside the current one, under versions/.",
+    )
+    max_shrink: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        title="Greatest shrinkage",
+        description="Stop if the output would lose more than this share of its records or tokens. "
+        "By default, 0.5 in a scheduled run, and no limit in others.",
+    )
+
+    @field_validator("output")
+    @classmethod
+    def _is_folder_or_bucket(cls, output: str) -> str:
+        scheme, _, path = output.partition("://")
+        if is_url(output) and (scheme not in ("s3", "gs") or "/" not in path.strip("/")):
+            raise ValueError(
+                f"can't write to this {scheme}: URL. Give a folder, or a place in a bucket, "
+                "such as s3://BUCKET/NAME or gs://BUCKET/NAME."
+            )
+        return output
+
+    @model_validator(mode="after")
+    def _holds_no_secret(self) -> Self:
+        if place := place_of_secret(self.model_dump(exclude={"replace"}, warnings=False)):
+            raise ValueError(
+                f"{place}: this URL holds a password or a signature, and a recipe is stored with "
+                "the run and in the manifest. Put credentials in the environment or in a block."
+            )
+        return self
+
+    def described(self) -> dict[str, Any]:
+        """What a manifest records: all but the settings about where and whether to deliver."""
+        return self.model_dump(mode="json", exclude={"output", "keep_versions", "max_shrink"})
 
 
 class RunOptions(Settings):
@@ -50,11 +91,55 @@ class RunOptions(Settings):
     workspace: Location | None = Field(
         None,
         title="Workspace",
-        description="The folder of the cache. By default, it is under TOKENKILN_HOME.",
+        description="The folder of the cache, or block://NAME. By default, under TOKENKILN_HOME.",
     )
     workers: int | None = Field(
         None,
         gt=0,
         title="Workers",
-        description="How many processes do the work. By default, one for each core.",
+        description="How many tasks work at once. By default, one for each core.",
     )
+    cluster: str | None = Field(
+        None,
+        title="Cluster",
+        description="A Dask scheduler, such as tcp://10.0.0.5:8786, or block://NAME. "
+        "By default, the work is done on this machine.",
+    )
+
+    @field_validator("cluster")
+    @classmethod
+    def _is_address(cls, cluster: str | None) -> str | None:
+        if cluster and not is_url(cluster):
+            raise ValueError(
+                f"'{cluster}' is not an address. Write tcp://HOST:PORT or block://NAME."
+            )
+        return cluster or None
+
+
+class Schedule(Settings):
+    """When `tokenkiln serve` runs a recipe."""
+
+    cron: str = Field(title="Cron", description="Five fields, such as 0 3 * * *.")
+    timezone: str = Field("UTC", title="Time zone", description="Such as Europe/Helsinki.")
+
+    @field_validator("cron")
+    @classmethod
+    def _has_cron_fields(cls, cron: str) -> str:
+        if len(cron.split()) not in (5, 6) and not cron.startswith("@"):
+            raise ValueError(
+                f"'{cron}' is not a cron line. Write five fields, such as '0 3 * * *'."
+            )
+        return cron
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_known_zone(cls, name: str) -> str:
+        import zoneinfo
+
+        try:
+            zoneinfo.ZoneInfo(name)
+        except (LookupError, ValueError, OSError):
+            raise ValueError(
+                f"'{name}' is not a time zone. Use a name such as Europe/Helsinki."
+            ) from None
+        return name

@@ -18,6 +18,31 @@ class StageCounts(BaseModel):
     cached: int = 0
 
 
+class Changes(BaseModel):
+    """How an output differs from the one that it replaces."""
+
+    added: list[str] = []
+    changed: list[str] = []
+    removed: list[str] = []
+    """These three name source files."""
+    settings: dict[str, tuple[Any, Any]] = {}
+    totals: dict[str, tuple[int, int]] = {}
+    """Records and tokens over all splits. Each pair is (before, after)."""
+
+    def lines(self) -> list[str]:
+        files = {"added": self.added, "changed": self.changed, "removed": self.removed}
+        return [
+            *(f"{key}: {old!r:.80} -> {new!r:.80}" for key, (old, new) in self.settings.items()),
+            *(f"{verb}: {some_of(names)}" for verb, names in files.items() if names),
+            *(f"{name}: {old:,} -> {new:,}" for name, (old, new) in self.totals.items()),
+        ]
+
+
+def some_of(names: list[str], most: int = 3) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
 class Summary(BaseModel):
     """The result of a flow, and the object that `tokenkiln run --json` prints."""
 
@@ -28,3 +53,7 @@ class Summary(BaseModel):
     details: dict[str, Any] = {}
     """Further figures by topic: the engine that ran, duplicates, and what each flow adds."""
     warnings: list[str] = []
+    version: str | None = None
+    """The folder under versions/ that is now current, if the output has versions."""
+    changes: Changes | None = None
+    """None if the output is new, or is as it was."""

@@ -20,6 +20,7 @@ from multiprocessing.connection import Connection, Pipe
 from queue import LifoQueue
 from typing import Any, TypeVar, cast
 
+from tokenkiln.credentials import granted, granting, masked
 from tokenkiln.errors import TokenkilnError, TransientError
 
 Result = TypeVar("Result")
@@ -72,7 +73,7 @@ class WorkerPool:
 
     def call(self, function: Callable[..., Result], *args: Any) -> Result:
         """Raises what the function raised, or TransientError if its process died."""
-        request = (os.getcwd(), sys.path, pickle.dumps((function, args)))
+        request = (os.getcwd(), sys.path, dict(granted), pickle.dumps((function, args)))
         worker = self._slots.get()
         try:
             worker = worker or self._start()
@@ -152,12 +153,15 @@ def _exit_with_parent() -> None:
 
 
 def _portable(error: BaseException) -> Exception:
-    """The error with its traceback as a note, in a form that survives pickling."""
-    copy: Exception = RuntimeError(f"{type(error).__name__}: {error}")
+    """The error with its traceback as a note and no credential, in a form that can be pickled."""
+    copy: Exception = RuntimeError(masked(f"{type(error).__name__}: {error}"))
     if isinstance(error, Exception):  # a Rust panic is not one
         with suppress(Exception):
-            copy = pickle.loads(pickle.dumps(error))
-    copy.add_note("In a worker process:\n" + "".join(traceback.format_exception(error)))
+            if masked(str(error)) == str(error):
+                copy = pickle.loads(pickle.dumps(error))
+            elif isinstance(error, TokenkilnError):
+                copy = type(error)(masked(str(error)))
+    copy.add_note("In a worker process:\n" + masked("".join(traceback.format_exception(error))))
     return copy
 
 
@@ -167,13 +171,14 @@ def _serve(connection: Connection) -> None:
     gc.set_threshold(100_000)  # parsed rows are many and hold no cycles
     with suppress(EOFError, OSError):
         while True:
-            directory, sys.path[:], payload = connection.recv()
-            try:
-                os.chdir(directory)
-                function, args = pickle.loads(payload)
-                reply = (True, function(*args))
-            except BaseException as error:
-                reply = (False, _portable(error))
+            directory, sys.path[:], credentials, payload = connection.recv()
+            with granting(credentials):
+                try:
+                    os.chdir(directory)
+                    function, args = pickle.loads(payload)
+                    reply = (True, function(*args))
+                except BaseException as error:
+                    reply = (False, _portable(error))
             connection.send(reply)
 
 

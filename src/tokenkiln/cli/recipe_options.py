@@ -1,9 +1,15 @@
 """What the commands that take a recipe share."""
 
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from tokenkiln.errors import RecipeError
+
+if TYPE_CHECKING:
+    from tokenkiln.recipes import RunOptions, Schedule
 
 RecipePath = Annotated[Path, typer.Argument(metavar="RECIPE.yaml", show_default=False)]
 Overrides = Annotated[
@@ -11,9 +17,20 @@ Overrides = Annotated[
     typer.Option("--set", metavar="KEY.PATH=VALUE", help="Override a value of the recipe."),
 ]
 WorkspaceOption = Annotated[
-    Path | None, typer.Option("--workspace", metavar="DIR", help="The folder of the cache.")
+    str | None,
+    typer.Option("--workspace", metavar="DIR", help="The folder of the cache, or block://NAME."),
+]
+Workers = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Worker processes. Default: one a core.")
+]
+ClusterOption = Annotated[
+    str | None,
+    typer.Option("--cluster", metavar="ADDRESS", help="A Dask scheduler, or block://NAME."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
+
+_FILE_KEYS = ("flow", "run", "schedule")
+"""The keys of a recipe file that say which flow runs, how and when, and not what it builds."""
 
 
 def load_flow(path: Path, values: dict[str, Any]) -> tuple[Any, Any]:
@@ -22,4 +39,37 @@ def load_flow(path: Path, values: dict[str, Any]) -> tuple[Any, Any]:
     from tokenkiln.recipe_file import validate
 
     flow, model = find_flow(values.get("flow"), origin=f"{path}: ")
-    return flow, validate(model, {key: values[key] for key in values if key != "flow"}, path)
+    load_schedule(path, values)
+    known = [*_FILE_KEYS, *model.model_fields]
+    for key in (str(key) for key in values if key not in known):
+        if (nearest := get_close_matches(key, known, n=1)) and nearest[0] in _FILE_KEYS:
+            raise RecipeError(f"{path}: unknown key '{key}'. Did you mean '{nearest[0]}'?")
+    return flow, validate(model, {k: v for k, v in values.items() if k not in _FILE_KEYS}, path)
+
+
+def load_options(path: Path, values: dict[str, Any], **flags: object) -> "RunOptions":
+    """The file's `run`, under the command's flags."""
+    from tokenkiln.recipe_file import validate
+    from tokenkiln.recipes import RunOptions
+
+    given = validate(RunOptions, flags).model_dump(exclude_none=True)
+    saved = _section(RunOptions, path, "run", values.get("run") or {})
+    return saved.model_copy(update=given)  # type: ignore[no-any-return]
+
+
+def load_schedule(path: Path, values: dict[str, Any]) -> "Schedule | None":
+    from tokenkiln.recipes import Schedule
+
+    if (given := values.get("schedule")) is None:
+        return None
+    given = {"cron": given} if isinstance(given, str) else given
+    return _section(Schedule, path, "schedule", given)  # type: ignore[no-any-return]
+
+
+def _section(model: Any, path: Path, key: str, given: Any) -> Any:
+    from tokenkiln.recipe_file import validate
+
+    try:
+        return validate(model, given, path)
+    except RecipeError as error:
+        raise RecipeError(str(error).replace(f"{path}: ", f"{path}: {key}: ")) from None

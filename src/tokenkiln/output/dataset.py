@@ -13,12 +13,13 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from tokenkiln.errors import DataError, RecipeError, suggestion
+from tokenkiln.output.locating import find_output
 from tokenkiln.output.manifest import Manifest, read_manifest
 from tokenkiln.records.ragged import Array
 
 
 def open_dataset(path: str | PathLike[str]) -> "Dataset":
-    folder = Path(path).expanduser().resolve()
+    folder = find_output(path)
     return Dataset(folder, read_manifest(folder))
 
 

@@ -3,12 +3,14 @@
 import ctypes
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import xxhash
 
 from tokenkiln.errors import DataError, RecipeError
+from tokenkiln.output.locating import has_versions
 from tokenkiln.output.manifest import MANIFEST, is_dataset, read_manifest
 from tokenkiln.store.files import BLOCK_BYTES, FileRef, files_under, remove
 from tokenkiln.store.locks import locked
@@ -33,6 +35,8 @@ def check_replaceable(output: Path, inputs: Iterable[Path] = ()) -> None:
         return
     if not output.is_dir():
         raise RecipeError(f"The output {output} is a file. Choose a folder as `output`.")
+    if has_versions(output):  # never replaced as a whole
+        return
     ours = {MANIFEST, *read_manifest(output)["files"]} if is_dataset(output) else set()
     for parent, folders, files in os.walk(output):
         links = [name for name in folders if Path(parent, name).is_symlink()]
@@ -57,34 +61,63 @@ def check_before_run(output: Path, inputs: Iterable[Path]) -> None:
 def publish_folder(output: Path, files: Mapping[str, FileRef], workspace: Workspace) -> bool:
     """Make `output` hold exactly these files. False if it already did, and so wasn't touched."""
     output = output.resolve()
-    draft, retired = _beside(output, "draft"), _beside(output, "old")
-    with locked(_beside(output, "lock")):
-        if retired.exists() and not output.exists():  # killed between the two renames below
+    with sole_writer(output):
+        check_replaceable(output)
+        check_has_no_versions(output)
+        if holds(output, files, workspace):
+            return False
+        with replacing(output) as draft:
+            for name, file in files.items():
+                _copy(file, draft / name)
+    return True
+
+
+def check_has_no_versions(output: Path) -> None:
+    if has_versions(output):
+        raise RecipeError(
+            f"The output {output} holds versions, which a training job may be reading. "
+            "Set `keep_versions` to 1 or more, or choose another `output`."
+        )
+
+
+@contextmanager
+def sole_writer(output: Path, *, wait: bool = True) -> Iterator[None]:
+    """Keep other runs from the output, and clear what a killed one left beside it."""
+    draft, retired = leftovers(output)
+    with locked(_beside(output, "lock"), wait=wait):
+        if retired.exists() and not output.exists():  # killed between the renames in `replacing`
             retired.rename(output)
         remove(draft)
         remove(retired)
-        check_replaceable(output)
-        if _holds(output, files, workspace):
-            return False
-        try:
-            for name, file in files.items():
-                _copy(file, draft / name)
-            if not output.exists():
-                draft.rename(output)
-            elif not _exchange(draft, output):
-                output.rename(retired)
-                draft.rename(output)
-                remove(retired)
-        finally:
-            remove(draft)
-    return True
+        yield
+
+
+@contextmanager
+def replacing(output: Path) -> Iterator[Path]:
+    """A draft to fill, which then takes the output's place. Use it inside `sole_writer`."""
+    draft, retired = leftovers(output)
+    try:
+        draft.mkdir()
+        yield draft
+        if not output.exists():
+            draft.rename(output)
+        elif not _exchange(draft, output):
+            output.rename(retired)
+            draft.rename(output)
+            remove(retired)
+    finally:
+        remove(draft)
+
+
+def leftovers(output: Path) -> tuple[Path, Path]:
+    return _beside(output, "draft"), _beside(output, "old")
 
 
 def _beside(output: Path, purpose: str) -> Path:
     return output.with_name(f".{output.name}.tokenkiln-{purpose}")
 
 
-def _holds(output: Path, files: Mapping[str, FileRef], workspace: Workspace) -> bool:
+def holds(output: Path, files: Mapping[str, FileRef], workspace: Workspace) -> bool:
     present = files_under(output)
     names = sorted(files, key=lambda name: name != MANIFEST)  # the cheap difference first
     return all(

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from tokenkiln.output.locating import current_folder
 from tokenkiln.output.manifest import CHECKSUM, Manifest, read_manifest
 from tokenkiln.store.files import hash_file
 
 
 def find_damage(folder: Path) -> list[str]:
     """A line for each file that differs from its checksum, or else for each broken invariant."""
+    folder = current_folder(folder)
     manifest = read_manifest(folder)
     try:
         return list(_changed_files(folder, manifest)) or list(_broken_invariants(folder, manifest))

@@ -61,6 +61,19 @@ class Workspace:
 
     root: Path
 
+    @property
+    def sweep_lock(self) -> Path:
+        """Makes marking an entry as used, and removing an unused one, exclude each other."""
+        return self.root / "sweep.lock"
+
+    @contextmanager
+    def in_use(self, output: str) -> Iterator[None]:
+        """Until the block ends, `cache gc` spares every entry that is used after it begins."""
+        marker = self.root / "runs" / uuid.uuid4().hex
+        with locked(marker):
+            marker.write_bytes(os.fsencode(output))  # where a kill may leave a draft
+            yield
+
     def entry_path(self, job: Job) -> Path:
         return self.root / "cache" / job.stage.name / job.key
 
@@ -76,7 +89,8 @@ class Workspace:
                 if any(hash_file(file.path) != file for file in entry.files().values()):
                     return None
                 write_json(path / RECORD, record | _check_of(entry))
-            os.utime(path)  # the time of last use
+            with locked(self.sweep_lock, shared=True):
+                os.utime(path)  # the time of last use
         except (OSError, LookupError, TypeError, ValueError, AttributeError):
             return None
         return entry

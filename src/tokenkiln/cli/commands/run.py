@@ -1,16 +1,23 @@
 """`tokenkiln run`."""
 
 import gc
+import sys
 import time
-from typing import Annotated
+from contextlib import ExitStack
+from pathlib import Path
 
 import typer
 
-from tokenkiln.cli.recipe_options import AsJson, Overrides, RecipePath, WorkspaceOption, load_flow
-
-Workers = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Worker processes. Default: one a core.")
-]
+from tokenkiln.cli.recipe_options import (
+    AsJson,
+    ClusterOption,
+    Overrides,
+    RecipePath,
+    Workers,
+    WorkspaceOption,
+    load_flow,
+    load_options,
+)
 
 
 def register(app: typer.Typer) -> None:
@@ -22,28 +29,34 @@ def run(
     overrides: Overrides = None,
     workspace: WorkspaceOption = None,
     workers: Workers = None,
+    cluster: ClusterOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a recipe, reusing all the work that is still valid."""
     started = time.monotonic()
     gc.disable()  # importing Prefect makes a million objects and no garbage
     from tokenkiln import head_start
-    from tokenkiln.recipe_file import read_recipe, validate
+    from tokenkiln.recipe_file import read_recipe
+    from tokenkiln.settings import is_url
     from tokenkiln.workers import worker_pool
 
     values = read_recipe(recipe, overrides or ())
-    with worker_pool(workers) as pool:
-        head_start.begin(pool, values, recipe, workspace)
+    options = load_options(recipe, values, workspace=workspace, workers=workers, cluster=cluster)
+    with ExitStack() as stack:
+        if not options.cluster and not is_url(options.workspace or ""):
+            pool = stack.enter_context(worker_pool(options.workers))
+            folder = Path(options.workspace) if options.workspace else None
+            head_start.begin(pool, values, recipe, folder)
         flow, checked = load_flow(recipe, values)
 
-        from tokenkiln.cli.display import print_summary, progress_bars
-        from tokenkiln.recipes import RunOptions
+        from tokenkiln.cli.display import print_summary, printable, progress_bars
 
-        options = validate(RunOptions, {"workspace": workspace, "workers": workers})
         gc.freeze()
         gc.enable()
         with progress_bars():
             summary = flow(checked, options)
     print_summary(summary, time.monotonic() - started)
+    for line in summary.changes.lines() if summary.changes else ():
+        print(f"  {printable(line)}", file=sys.stderr)
     if as_json:
         print(summary.model_dump_json())

@@ -1,13 +1,14 @@
 """`tokenkiln server`."""
 
 import os
+import shlex
 
 import typer
 
 
 def register(app: typer.Typer) -> None:
     group = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-    for command in (start, stop, status):
+    for command in (start, stop, status, env):
         group.command()(command)
     app.add_typer(group, name="server", help="The local Prefect server that runs use by default.")
 
@@ -34,7 +35,18 @@ def status() -> None:
     if server := running_server():
         print(f"The local server is running.\nUI:  {server.ui_url}\nAPI: {server.api_url}")
         print(how_to_sign_in())
+        print('For `prefect` commands, first run: eval "$(tokenkiln server env)"')
     else:
         print("The local server is not running. To start it, run: tokenkiln server start")
     if os.environ.get("PREFECT_API_URL"):
         print("PREFECT_API_URL is set, so runs use that server.")
+
+
+def env() -> None:
+    """Print the shell commands that point `prefect` at it. They don't show the password."""
+    from tokenkiln.server.local import state_folder, use_server
+
+    with use_server() as server:
+        credentials = shlex.quote(str(state_folder() / "credentials"))
+        print(f"export PREFECT_API_URL={server.api_url}")
+        print(f'export PREFECT_API_AUTH_STRING="$(cat {credentials})"')

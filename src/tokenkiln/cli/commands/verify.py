@@ -1,6 +1,5 @@
 """`tokenkiln verify`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,11 +11,14 @@ def register(app: typer.Typer) -> None:
     app.command()(verify)
 
 
-def verify(dataset: Annotated[Path, typer.Argument(metavar="DATASET")]) -> None:
+def verify(dataset: Annotated[str, typer.Argument(metavar="DATASET")]) -> None:
     """Check a data set's checksums and invariants. Exits with 1 on damage."""
+    from tokenkiln.output.locating import fresh_copy
     from tokenkiln.output.verifying import find_damage
 
-    if damage := find_damage(dataset):
+    with fresh_copy(dataset) as folder:
+        damage = find_damage(folder)
+    if damage:
         listed = "".join(f"\n  {line}" for line in damage)
         raise DataError(f"{dataset} is damaged:{listed}\nRun its recipe again to restore it.")
     print(f"{dataset} is whole.")

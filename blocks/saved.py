@@ -1,0 +1,95 @@
+"""The four kinds of block."""
+
+from typing import Any
+
+from prefect.blocks.core import Block
+from prefect.types import SecretDict
+from pydantic import Field
+
+
+def _credentials() -> Any:
+    return Field(
+        default_factory=lambda: SecretDict({}),
+        title="Credentials",
+        description='Environment variables to set while a run lasts, such as {"HF_TOKEN": "..."}. '
+        "They are stored encrypted.",
+    )
+
+
+class WorkspaceBlock(Block):
+    """Where tokenkiln's cache lives, and the credentials for sources and outputs."""
+
+    _block_type_name = "Tokenkiln Workspace"
+    _block_type_slug = "tokenkiln-workspace"
+    _code_example = "```yaml\nrun:\n  workspace: block://BLOCK_NAME\n```"
+
+    path: str | None = Field(
+        default=None, title="Folder", description="An absolute path. Default: under TOKENKILN_HOME."
+    )
+    credentials: SecretDict = _credentials()
+
+
+class TokenizerBlock(Block):
+    """A tokenizer that several tokenkiln recipes share."""
+
+    _block_type_name = "Tokenkiln Tokenizer"
+    _block_type_slug = "tokenkiln-tokenizer"
+    _code_example = "```yaml\ntokenizer: block://BLOCK_NAME\n```"
+
+    path: str = Field(title="Path", description="A hub name, an absolute path or a URL.")
+    settings: dict[str, Any] = Field(
+        default_factory=dict,
+        title="Settings",
+        description='Other keys of a recipe\'s `tokenizer`, such as {"pad_token_id": 0}.',
+    )
+    credentials: SecretDict = _credentials()
+
+
+class TranslatorBlock(Block):
+    """A translation model that several tokenkiln recipes share."""
+
+    _block_type_name = "Tokenkiln Translator"
+    _block_type_slug = "tokenkiln-translator"
+    _code_example = "```yaml\nmodel: block://BLOCK_NAME\n```"
+
+    model: str = Field(title="Model", description="A hub name or an absolute path.")
+    settings: dict[str, Any] = Field(
+        default_factory=dict,
+        title="Settings",
+        description='Other keys of a `translate` recipe, such as {"devices": ["cuda:0"]}.',
+    )
+    credentials: SecretDict = _credentials()
+
+
+class ComputeBlock(Block):
+    """A Dask cluster for tokenkiln: one that is running, or one to start for each run."""
+
+    _block_type_name = "Tokenkiln Compute"
+    _block_type_slug = "tokenkiln-compute"
+    _code_example = "```yaml\nrun:\n  cluster: block://BLOCK_NAME\n```"
+
+    address: str | None = Field(
+        default=None, title="Address", description="Of a running scheduler: tcp://10.0.0.5:8786."
+    )
+    cluster_class: str | None = Field(
+        default=None,
+        title="Cluster class",
+        description="In place of an address, what starts one: dask_jobqueue.SLURMCluster.",
+    )
+    cluster_kwargs: dict[str, Any] = Field(
+        default_factory=dict, title="Cluster arguments", description="For the cluster class."
+    )
+    adapt_kwargs: dict[str, Any] = Field(
+        default_factory=dict,
+        title="Adaptive scaling",
+        description='Arguments of the cluster\'s `adapt`, such as {"maximum": 32}.',
+    )
+    workers: int | None = Field(
+        default=None,
+        gt=0,
+        title="Workers",
+        description="How many tasks work at once. With no cluster, they work on the run's machine.",
+    )
+
+
+BLOCK_TYPES = (WorkspaceBlock, TokenizerBlock, TranslatorBlock, ComputeBlock)

@@ -1,0 +1,116 @@
+"""`tokenkiln cache`."""
+
+import json
+import math
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tokenkiln.cli.recipe_options import AsJson, WorkspaceOption
+from tokenkiln.errors import RecipeError
+
+if TYPE_CHECKING:
+    from tokenkiln.store.sweeping import Item
+    from tokenkiln.store.workspace import Workspace
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_BYTES = {"": 1, "b": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("", 1000), ("b", 1000), ("ib", 1024))
+}
+
+OlderThan = Annotated[
+    str | None, typer.Option(metavar="AGE", help="Remove entries unused for this long: 30d, 12h.")
+]
+MaxSize = Annotated[
+    str | None,
+    typer.Option(metavar="SIZE", help="Remove the least recently used down to this size: 200GB."),
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say what would be removed.")]
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+    for command in (du, gc):
+        group.command()(command)
+    app.add_typer(group, name="cache", help="Measure the cache, or remove from it.")
+
+
+def du(workspace: WorkspaceOption = None, as_json: AsJson = False) -> None:
+    """Show the cache's size, by stage."""
+    from rich.filesize import decimal
+
+    from tokenkiln.store.sweeping import list_entries, sweep
+
+    store = _open(workspace)
+    entries, by_stage = list_entries(store), defaultdict(list)
+    for item in entries:
+        by_stage[item.path.parent.name].append(item)
+    stages = {name: _tally(items) for name, items in sorted(by_stage.items())}
+    sums = {"total": _tally(entries), "leftovers": _tally(sweep(store, dry_run=True).leftovers)}
+    if as_json:
+        print(json.dumps({"workspace": str(store.root), "stages": stages, **sums}))
+        return
+    print(f"{store.root}\n{'stage':<16}{'entries':>10}{'size':>12}")
+    for name, row in [*stages.items(), *sums.items()]:
+        print(f"{name:<16}{row['entries']:>10,}{decimal(row['bytes']):>12}")
+
+
+def gc(
+    workspace: WorkspaceOption = None,
+    older_than: OlderThan = None,
+    max_size: MaxSize = None,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Clear what killed runs left, and entries by age or size. Safe beside a running flow."""
+    from rich.filesize import decimal
+
+    from tokenkiln.store.sweeping import sweep
+
+    seconds = _quantity(older_than, _SECONDS, "--older-than", "30d, 12h or 90m")
+    size = _quantity(max_size, _BYTES, "--max-size", "200GB or 1.5TiB")
+    swept = sweep(_open(workspace), older_than_seconds=seconds, max_bytes=size, dry_run=dry_run)
+    lists = {"removed": swept.entries, "leftovers": swept.leftovers, "in_use": swept.spared}
+    rows = {name: _tally(items) for name, items in lists.items()}
+    if as_json:
+        print(json.dumps({"dry_run": dry_run, **rows, "kept_bytes": swept.kept_bytes}))
+        return
+    removed, left, in_use = (f"{r['entries']:,} ({decimal(r['bytes'])})" for r in rows.values())
+    verb = "To remove" if dry_run else "Removed"
+    print(f"{verb}: entries {removed}, leftovers of killed runs {left}.")
+    print(f"Kept: {decimal(swept.kept_bytes)}.")
+    if swept.spared:
+        print(f"Spared, since a running flow uses them: entries {in_use}.")
+
+
+def _open(given: str | None) -> "Workspace":
+    from tokenkiln.home import default_workspace
+    from tokenkiln.store.workspace import Workspace
+
+    if given and given.startswith("block://"):
+        from tokenkiln.recipes import RunOptions
+        from tokenkiln.tasks.resolving import resolve_options
+
+        given = resolve_options(RunOptions(workspace=given))[0].workspace
+    root = Path(given).expanduser().absolute() if given else default_workspace()
+    if given and not root.is_dir():
+        raise RecipeError(f"There is no workspace at {root}. Check --workspace.")
+    return Workspace(root)
+
+
+def _tally(items: "list[Item]") -> dict[str, int]:
+    return {"entries": len(items), "bytes": sum(item.size for item in items)}
+
+
+def _quantity(given: str | None, units: dict[str, int], flag: str, examples: str) -> float:
+    if given is None:
+        return math.inf
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([a-z]*)", given.lower())
+    if not match or (match[2] not in units and given != "0"):
+        raise RecipeError(f"{flag} {given}: write a number and a unit, such as {examples}.")
+    return float(match[1]) * units.get(match[2], 0)

@@ -1,0 +1,59 @@
+"""`tokenkiln plan`."""
+
+from typing import TYPE_CHECKING
+
+import typer
+
+from tokenkiln.cli.recipe_options import (
+    AsJson,
+    Overrides,
+    RecipePath,
+    WorkspaceOption,
+    load_flow,
+    load_options,
+)
+
+if TYPE_CHECKING:
+    from tokenkiln.tasks.planning import Plan
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(plan)
+
+
+def plan(
+    recipe: RecipePath,
+    overrides: Overrides = None,
+    workspace: WorkspaceOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say what a run would reuse and rebuild, and why."""
+    from tokenkiln.cli.display import printable
+    from tokenkiln.recipe_file import read_recipe
+    from tokenkiln.tasks.planning import plan_run
+
+    values = read_recipe(recipe, overrides or ())
+    planned = plan_run(
+        *load_flow(recipe, values), load_options(recipe, values, workspace=workspace)
+    )
+    print(planned.model_dump_json() if as_json else printable("\n".join(_lines(planned))))
+
+
+def _lines(planned: "Plan") -> list[str]:
+    lines = [f"{'stage':<14}{'rebuild':>8}{'reuse':>8}  why"]
+    for name, row in planned.stages.items():
+        if row.built is not None:
+            lines.append(
+                f"{name:<14}{row.built:>8,}{row.cached:>8,}  {'; '.join(row.why)}".rstrip()
+            )
+    if later := [name for name, row in planned.stages.items() if row.built is None]:
+        lines.append(
+            f"Then, as far as the recipe needs them and their inputs change: {', '.join(later)}."
+        )
+    if changes := planned.changes.lines():
+        lines += [f"Changes since {planned.output} was written:", *(f"  {c}" for c in changes)]
+    if planned.problem:
+        lines.append(planned.problem)
+    elif all(row.built == 0 for row in planned.stages.values()):
+        lines.append(f"Nothing to do: {planned.output} is up to date.")
+    return lines

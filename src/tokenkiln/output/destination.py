@@ -1,0 +1,81 @@
+"""A recipe's output, whichever kind it is: a plain folder, a folder of versions, or a bucket."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import orjson
+
+from tokenkiln.output.locating import VERSIONS, bucket_url, has_versions
+from tokenkiln.output.manifest import MANIFEST, Manifest
+from tokenkiln.output.publishing import (
+    check_before_run,
+    check_has_no_versions,
+    holds,
+    publish_folder,
+)
+from tokenkiln.output.versions import (
+    Files,
+    FolderShelf,
+    Shelf,
+    current_version,
+    is_current,
+    publish_version,
+)
+from tokenkiln.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Destination:
+    output: str
+    keep_versions: int
+    workspace: Workspace
+
+    @property
+    def address(self) -> str:
+        """The same text for every way to write this output."""
+        return bucket_url(self.output) or str(Path(self.output).resolve())
+
+    @property
+    def is_versioned(self) -> bool:
+        return bool(self.keep_versions or bucket_url(self.output))
+
+    def check(self) -> None:
+        """Refuse, before any work, an output that couldn't be published."""
+        if url := bucket_url(self.output):
+            from tokenkiln.output.buckets import BucketShelf
+
+            BucketShelf(url).check()
+            return
+        check_before_run(Path(self.output), [self.workspace.root, Path.cwd()])
+        if not self.keep_versions:
+            check_has_no_versions(Path(self.output))
+
+    def manifest(self) -> Manifest | None:
+        """That of the data set which is there now."""
+        shelf = self._shelf()
+        in_version = bucket_url(self.output) or has_versions(Path(self.output))
+        name = f"{VERSIONS}/{current_version(shelf)}/{MANIFEST}" if in_version else MANIFEST
+        with suppress(orjson.JSONDecodeError):
+            if isinstance(manifest := orjson.loads(shelf.read(name)), dict):
+                return manifest
+        return None
+
+    def holds(self, files: Files) -> bool:
+        if self.is_versioned:
+            return is_current(self._shelf(), files)
+        return holds(Path(self.output), files, self.workspace)
+
+    def publish(self, files: Files) -> bool:
+        """False if the output already held these files, and so wasn't touched."""
+        if self.is_versioned:
+            # In a bucket one earlier version always stays: someone may be downloading it.
+            return publish_version(self._shelf(), files, max(self.keep_versions, 1))
+        return publish_folder(Path(self.output), files, self.workspace)
+
+    def _shelf(self) -> Shelf:
+        if url := bucket_url(self.output):
+            from tokenkiln.output.buckets import BucketShelf
+
+            return BucketShelf(url)
+        return FolderShelf(Path(self.output), self.workspace)

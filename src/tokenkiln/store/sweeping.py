@@ -1,0 +1,136 @@
+"""Measuring a workspace, and removing from it what no running flow needs."""
+
+import math
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from tokenkiln.output.locating import VERSIONS
+from tokenkiln.output.publishing import leftovers, sole_writer
+from tokenkiln.store.files import remove
+from tokenkiln.store.locks import is_held, locked
+from tokenkiln.store.workspace import Workspace
+
+# Nothing is removed unless it has one of our names, in case `--workspace` is some other folder.
+_OUR_NAME = re.compile(r"(scratch-)?[0-9a-f]{32}")
+_DRAFT = re.compile(r"\.([0-9a-f]{32})\.tokenkiln-(draft|old)")
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    path: Path
+    size: int
+    last_used: float
+
+
+@dataclass(frozen=True)
+class Sweep:
+    entries: list[Item]
+    leftovers: list[Item]
+    spared: list[Item]
+    """Entries that would have gone, but that a running flow may need."""
+    kept_bytes: int
+
+
+def list_entries(workspace: Workspace) -> list[Item]:
+    """Least recently used first."""
+    paths = (path for stage in workspace.root.glob("cache/*") for path in _ours(stage))
+    return sorted(filter(None, map(_measure, paths)), key=lambda item: item.last_used)
+
+
+def sweep(
+    workspace: Workspace,
+    *,
+    older_than_seconds: float = math.inf,
+    max_bytes: float = math.inf,
+    dry_run: bool = False,
+) -> Sweep:
+    """Remove what killed runs left, then entries by age, then the least recently used by size."""
+    left = [*_clear_staging(workspace, dry_run), *_clear_dead_runs(workspace, dry_run)]
+    entries, removed, spared = list_entries(workspace), [], []
+    total, cutoff = sum(item.size for item in entries), time.time() - older_than_seconds
+    for item in entries:
+        if item.last_used >= cutoff and total <= max_bytes:
+            break
+        if _is_free(workspace, item) if dry_run else _evict(workspace, item):
+            removed.append(item)
+            total -= item.size
+        else:
+            spared.append(item)
+    if not dry_run:
+        for lock in _ours(workspace.root / "locks"):
+            with suppress(BlockingIOError), locked(lock, wait=False):
+                pass  # leaving it removes it
+        for memo in filter(None, map(_measure, _ours(workspace.root / "digests"))):
+            if memo.last_used < cutoff:
+                remove(memo.path)
+    return Sweep(removed, left, spared, total)
+
+
+def _ours(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("*") if _OUR_NAME.fullmatch(path.name)]
+
+
+def _measure(path: Path) -> Item | None:
+    """None if it went away meanwhile."""
+    with suppress(FileNotFoundError):
+        files = (Path(parent, name) for parent, _, names in os.walk(path) for name in names)
+        return Item(path, sum(file.lstat().st_size for file in files), path.stat().st_mtime)
+    return None
+
+
+def _is_free(workspace: Workspace, item: Item) -> bool:
+    """Whether the entry was last used before it was listed, and before each live run began."""
+    with suppress(FileNotFoundError):
+        runs = filter(None, map(_measure, filter(is_held, _ours(workspace.root / "runs"))))
+        earliest = min((run.last_used for run in runs), default=math.inf)
+        return item.path.stat().st_mtime == item.last_used < earliest
+    return False
+
+
+def _evict(workspace: Workspace, item: Item) -> bool:
+    key = item.path.name
+    with suppress(BlockingIOError), locked(workspace.root / "locks" / key, wait=False):
+        trash = workspace.root / "staging" / key
+        trash.parent.mkdir(exist_ok=True)
+        remove(trash)
+        with locked(workspace.sweep_lock):
+            if not _is_free(workspace, item):
+                return False
+            item.path.rename(trash)
+        remove(trash)
+        return True
+    return False
+
+
+def _clear_staging(workspace: Workspace, dry_run: bool) -> Iterator[Item]:
+    for draft in _ours(workspace.root / "staging"):
+        with suppress(BlockingIOError), locked(workspace.root / "locks" / draft.name, wait=False):
+            if item := _measure(draft):
+                yield item
+            if not dry_run:
+                remove(draft)
+
+
+def _clear_dead_runs(workspace: Workspace, dry_run: bool) -> Iterator[Item]:
+    """A dead run's marker names its output, beside which a half-copied draft may lie."""
+    for marker in _ours(workspace.root / "runs"):
+        with suppress(BlockingIOError, FileNotFoundError):
+            if is_held(marker):
+                continue
+            output = Path(os.fsdecode(marker.read_bytes()))
+            if output.is_absolute() and output.parent.is_dir():
+                drafts = (_DRAFT.fullmatch(path.name) for path in output.glob(f"{VERSIONS}/.*"))
+                for place in {output, *(output / VERSIONS / name[1] for name in drafts if name)}:
+                    found = list(filter(None, map(_measure, leftovers(place))))
+                    if found and not dry_run:
+                        with sole_writer(place, wait=False):
+                            pass  # entering clears them
+                    yield from found
+            if not dry_run:
+                with locked(marker, wait=False):
+                    pass

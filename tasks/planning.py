@@ -1,0 +1,150 @@
+"""Walking a flow without doing its work, to say what a run would reuse and rebuild."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from tokenkiln.errors import DataError
+from tokenkiln.output.changes import changed_settings
+from tokenkiln.output.destination import Destination
+from tokenkiln.recipes import Recipe, RunOptions
+from tokenkiln.store.history import Inputs
+from tokenkiln.store.stages import Job
+from tokenkiln.store.workspace import Entry, Workspace
+from tokenkiln.summary import Changes, some_of
+from tokenkiln.tasks.delivery import Publish
+from tokenkiln.tasks.kiln import Kiln, Work, kiln_maker, workspace_of
+from tokenkiln.workers import WorkerPool, worker_pool
+
+Result = TypeVar("Result")
+
+# Which shards exist is known only once these have run, so a plan runs them, in a scratch folder.
+_PREPARATORY = ("tokenizer", "load")
+_MOST_PREPARED_BYTES = 2 * 2**30
+
+
+class StagePlan(BaseModel):
+    built: int | None = 0
+    cached: int | None = 0
+    """Both are None where they depend on work that hasn't been done."""
+    why: list[str] = []
+
+
+class Plan(BaseModel):
+    output: str
+    stages: dict[str, StagePlan] = {}
+    changes: Changes = Changes()
+    """Since the output was last written."""
+    problem: str | None = None
+    """Why the run would stop short of publishing."""
+
+
+class _Unknowable(BaseException):
+    """What comes next depends on work that a plan doesn't do. Not for a flow to catch."""
+
+
+class _Planner(Kiln):
+    def __init__(
+        self, workspace: Workspace, pool: WorkerPool, plan: Plan, last: Inputs, scratch: Workspace
+    ) -> None:
+        no_runner: Any = None
+        super().__init__(workspace, pool, no_runner)
+        self.plan, self.last, self.scratch = plan, last, scratch
+
+    def expect(self, jobs: Sequence[Job]) -> None:
+        if not all(self._look_up(jobs)):
+            raise _Unknowable
+
+    def build_all(self, jobs: Iterable[Job], *, on_gpus: bool = False) -> list[Entry]:
+        listed = list(jobs)
+        found = self._look_up(listed)
+        missing = [job for job, entry in zip(listed, found, strict=True) if not entry]
+        is_cheap = sum(job.size for job in missing) <= _MOST_PREPARED_BYTES
+        if missing and not (missing[0].stage.name in _PREPARATORY and is_cheap):
+            raise _Unknowable
+        return [
+            entry or self.pool.call(self.scratch.build, job)
+            for job, entry in zip(listed, found, strict=True)
+        ]
+
+    def build(self, job: Job) -> Entry:
+        return self.build_all([job])[0]
+
+    def call(self, name: str, label: str, function: Callable[..., Result], *args: Any) -> Result:
+        return self.pool.call(function, *args)
+
+    def perform_all(self, stage: str, works: Sequence[Work]) -> list[Any]:
+        if not works:
+            return []
+        row = self.plan.stages.setdefault(stage, StagePlan())
+        if not isinstance(work := works[0], Publish):
+            row.built, row.cached = None, None
+            raise _Unknowable
+        try:
+            outcome = work.review()
+        except DataError as error:
+            outcome, self.plan.problem = "", str(error)
+        self.plan.changes = work.summary.changes or Changes()
+        if work.destination.holds(work.files):
+            row.cached = 1
+        elif outcome:
+            is_same = outcome.startswith("Nothing")
+            row.built, row.why = 1, ["the output is not as it was left" if is_same else outcome]
+        raise _Unknowable
+
+    def _look_up(self, jobs: Sequence[Job]) -> list[Entry | None]:
+        found = [self.workspace.lookup(job) for job in jobs]
+        causes, counted = defaultdict(list), set()
+        for job, entry in zip(jobs, found, strict=True):
+            row = self.plan.stages.setdefault(job.stage.name, StagePlan())
+            if entry or job.key in counted:
+                row.cached = (row.cached or 0) + 1
+            else:
+                row.built = (row.built or 0) + 1
+                causes[self._cause(job)].append(job.label or job.stage.name)
+                counted.add(job.key)
+        for cause, labels in causes.items():
+            row.why.append(f"{cause} ({some_of(labels)})")
+        return found
+
+    def _cause(self, job: Job) -> str:
+        if self.workspace.entry_path(job).exists():
+            return "damaged in the cache"
+        if (new := self.last.new_in(job)) is None:
+            return "not built for this output before"
+        return f"new or changed {', '.join(new)}" if new else "no longer in the cache"
+
+
+def plan_run(flow: Any, recipe: Recipe, options: RunOptions) -> Plan:
+    """Adds nothing to the cache, leaves the output alone, and records no run."""
+    plan, expected = Plan(output=recipe.output), list[str]()
+
+    @contextmanager
+    def open_planner(resolved: Recipe, run: RunOptions, stages: Sequence[str]) -> Iterator[Kiln]:
+        workspace = workspace_of(run)
+        destination = Destination(recipe.output, recipe.keep_versions, workspace)
+        if not expected:  # the outermost flow
+            destination.check()
+            before = (destination.manifest() or {}).get("recipe", {})
+            plan.changes = Changes(settings=changed_settings(before, resolved.described()))
+        expected.extend([*stages, "publish"])
+        last = Inputs.load(workspace, destination.address)
+        with worker_pool(1) as pool:
+            stack.enter_context(workspace.in_use(""))
+            scratch = Workspace(Path(stack.enter_context(workspace.scratch())))
+            yield _Planner(workspace, pool, plan, last, scratch)
+
+    with ExitStack() as stack, suppress(_Unknowable):
+        stack.callback(kiln_maker.reset, kiln_maker.set(open_planner))
+        flow(recipe, options)
+    if "publish" not in plan.stages:
+        reached = max(
+            (expected.index(name) for name in plan.stages if name in expected), default=-1
+        )
+        for name in [*(name for name in expected[reached + 1 :] if name != "publish"), "publish"]:
+            plan.stages.setdefault(name, StagePlan(built=None, cached=None))
+    return plan

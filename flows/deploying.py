@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,6 +21,7 @@ from tokenkiln.blocks.saved import BLOCK_TYPES
 from tokenkiln.errors import RecipeError, TokenkilnError
 from tokenkiln.flows.catalog import FLOWS, find_flow
 from tokenkiln.recipes import Recipe, RunOptions, Schedule
+from tokenkiln.remote.urls import HIDDEN
 from tokenkiln.server.local import how_to_sign_in, running_server
 from tokenkiln.tasks.connection import connected
 
@@ -41,6 +43,11 @@ def recipe_deployment(
     path: Path, flow: Any, recipe: Recipe, options: RunOptions, schedule: Schedule | None
 ) -> RunnerDeployment:
     """<flow>/<the file's stem>. Its runs share an output, so they take turns."""
+    if re.search(rf'://{HIDDEN}@|\?{HIDDEN}"', recipe.model_dump_json()):
+        raise RecipeError(
+            f"{path} has a URL with a password or a query, which may be a secret, and a deployment "
+            "stores its recipe on the server. Put credentials in the environment or in a block."
+        )
     try:
         schedules = [CronSchedule(**schedule.model_dump())] if schedule else []
     except ValueError:

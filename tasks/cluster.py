@@ -106,8 +106,8 @@ def open_cluster(compute: ComputeBlock, workspace: Workspace) -> Iterator[Cluste
             client = stack.enter_context(runner).client
         except OSError as error:
             raise TokenkilnError(
-                f"Can't reach the Dask cluster {compute.address or compute.cluster_class}: {error}. "
-                "Check `cluster`, and that its scheduler is running."
+                f"Can't reach the Dask cluster {compute.address or compute.cluster_class}: "
+                f"{error}. Check `cluster`, and that its scheduler is running."
             ) from error
         except (ImportError, AttributeError, TypeError, ValueError) as error:
             raise RecipeError(f"Can't use that Dask cluster: {error}. Check `cluster`.") from error

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from pydantic import BaseModel
+
 from tokenkiln.errors import RecipeError
 from tokenkiln.recipe_file import validate
 from tokenkiln.recipes import Recipe, RunOptions
@@ -40,10 +42,10 @@ def resolve_recipe(recipe: Recipe) -> tuple[Recipe, Credentials]:
         return recipe, {}
     from tokenkiln.blocks import TokenizerBlock, TranslatorBlock
 
-    values, credentials = recipe.model_dump(mode="json", exclude_defaults=True), {}
+    values, credentials = _chosen(recipe), {}
     if names_block(tokenizer):
         saved = load_block(TokenizerBlock, str(tokenizer))
-        values["tokenizer"] = saved.settings | values["tokenizer"] | {"path": saved.path}
+        values["tokenizer"] = saved.settings | _chosen(values["tokenizer"]) | {"path": saved.path}
         credentials |= _credentials_in(saved)
     if names_block(model):
         translator = load_block(TranslatorBlock, str(model))
@@ -65,6 +67,12 @@ def resolve_options(options: RunOptions) -> tuple[RunOptions, Credentials]:
     saved = load_block(WorkspaceBlock, str(options.workspace))
     values = options.model_dump() | {"workspace": saved.path or None}
     return validate(RunOptions, values), _credentials_in(saved)
+
+
+def _chosen(settings: BaseModel) -> dict[str, Any]:
+    """The fields that differ from their defaults. A dump would have redacted their URLs."""
+    fields = type(settings).model_fields
+    return {name: value for name, value in settings if value != fields[name].default}
 
 
 def _credentials_in(block: Any) -> Credentials:

@@ -4,14 +4,8 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 _SECRET_NAME = re.compile(r"TOKEN$|SECRET|PASSWORD|_KEY$|AUTH_STRING", re.IGNORECASE)
-_SECRET_IN_URL = re.compile(
-    r"[a-z][a-z0-9+.-]*://(?:[^/?#\s:]*:[^/?#\s]*@|[^?\s]*\?(?:\S*&)?"
-    r"(?:x-amz-signature|x-goog-signature|signature|sig|token|access_token|api_?key|password)=)",
-    re.IGNORECASE,
-)
 _SHORTEST_SECRET = 8  # masking a shorter value would garble ordinary words
 
 granted: dict[str, str] = {}
@@ -42,14 +36,3 @@ def masked(text: str) -> str:
         if len(secret := value.strip()) >= _SHORTEST_SECRET and _SECRET_NAME.search(name):
             text = text.replace(secret, f"<{name}>")
     return text
-
-
-def place_of_secret(value: Any, place: str = "") -> str | None:
-    """The key path of the first URL that carries a password or a signature."""
-    if isinstance(value, str):
-        return place if _SECRET_IN_URL.match(value) else None
-    if isinstance(value, Mapping | list | tuple):
-        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-            if found := place_of_secret(item, f"{place}.{key}" if place else str(key)):
-                return found
-    return None

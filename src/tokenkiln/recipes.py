@@ -1,10 +1,10 @@
 """The settings that the flows' recipes have in common, and the options of a run."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import Field, StringConstraints, field_validator, model_validator
+from pydantic import Field, StringConstraints, field_validator
 
-from tokenkiln.credentials import place_of_secret
+from tokenkiln.remote.urls import public_url
 from tokenkiln.settings import Location, Settings, is_url
 from tokenkiln.sources.specs import Source
 
@@ -69,16 +69,9 @@ class Recipe(Settings):
                 f"can't write to this {scheme}: URL. Give a folder, or a place in a bucket, "
                 "such as s3://BUCKET/NAME or gs://BUCKET/NAME."
             )
+        if public_url(output) != output:
+            raise ValueError("this URL holds credentials. Put them in the environment or a block.")
         return output
-
-    @model_validator(mode="after")
-    def _holds_no_secret(self) -> Self:
-        if place := place_of_secret(self.model_dump(exclude={"replace"}, warnings=False)):
-            raise ValueError(
-                f"{place}: this URL holds a password or a signature, and a recipe is stored with "
-                "the run and in the manifest. Put credentials in the environment or in a block."
-            )
-        return self
 
     def described(self) -> dict[str, Any]:
         """What a manifest records: all but the settings about where and whether to deliver."""

@@ -30,7 +30,7 @@ class Dataset(Mapping[str, "Split"]):
         self.path, self.manifest = path, manifest
         self._arrays: dict[str, dict[str, list[Array]]] = {name: {} for name in manifest["splits"]}
         for name, listed in manifest["files"].items():
-            match = re.fullmatch(r"(\w+)/([\w-]+)-\d{5}\.npy", name)
+            match = re.fullmatch(r"([\w/]+)/([\w-]+)-\d{5}\.npy", name)
             if match and match[1] in self._arrays:
                 mapped = _map(path / name, listed["bytes"])
                 self._arrays[match[1]].setdefault(match[2], []).append(mapped)
@@ -88,6 +88,12 @@ class Split:
         if block_tokens < 1:
             raise RecipeError(f"A block needs at least one token, not {block_tokens}.")
         return Blocks(self._tokens, block_tokens)
+
+    @property
+    def files(self) -> list[tuple[Array, Array, Array | None]]:
+        """The tokens, offsets and mask of each file, in order, for reading many records at once."""
+        masks: list[Array | None] = [*self._masks] if self._masks else [None] * len(self._tokens)
+        return list(zip(self._tokens, self._offsets, masks, strict=True))
 
     @cached_property
     def lengths(self) -> Array:

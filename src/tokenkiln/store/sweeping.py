@@ -17,6 +17,7 @@ from tokenkiln.store.workspace import Workspace
 
 # Nothing is removed unless it has one of our names, in case `--workspace` is some other folder.
 _OUR_NAME = re.compile(r"(scratch-)?[0-9a-f]{32}")
+_DOWNLOAD_SECONDS = 86400
 _DRAFT = re.compile(r"\.([0-9a-f]{32})\.tokenkiln-(draft|old)")
 
 
@@ -51,6 +52,7 @@ def sweep(
 ) -> Sweep:
     """Remove what killed runs left, then entries by age, then the least recently used by size."""
     left = [*_clear_staging(workspace, dry_run), *_clear_dead_runs(workspace, dry_run)]
+    left += _clear_downloads(workspace, dry_run)
     entries, removed, spared = list_entries(workspace), [], []
     total, cutoff = sum(item.size for item in entries), time.time() - older_than_seconds
     for item in entries:
@@ -65,7 +67,8 @@ def sweep(
         for lock in _ours(workspace.root / "locks"):
             with suppress(BlockingIOError), locked(lock, wait=False):
                 pass  # leaving it removes it
-        for memo in filter(None, map(_measure, _ours(workspace.root / "digests"))):
+        memos = [*_ours(workspace.root / "digests"), *_ours(workspace.root / "history")]
+        for memo in filter(None, map(_measure, memos)):
             if memo.last_used < cutoff:
                 remove(memo.path)
     return Sweep(removed, left, spared, total)
@@ -79,7 +82,8 @@ def _measure(path: Path) -> Item | None:
     """None if it went away meanwhile."""
     with suppress(FileNotFoundError):
         files = (Path(parent, name) for parent, _, names in os.walk(path) for name in names)
-        return Item(path, sum(file.lstat().st_size for file in files), path.stat().st_mtime)
+        size = sum(file.lstat().st_size for file in ([path] if path.is_file() else files))
+        return Item(path, size, path.stat().st_mtime)
     return None
 
 
@@ -114,6 +118,17 @@ def _clear_staging(workspace: Workspace, dry_run: bool) -> Iterator[Item]:
                 yield item
             if not dry_run:
                 remove(draft)
+
+
+def _clear_downloads(workspace: Workspace, dry_run: bool) -> Iterator[Item]:
+    """A run resumes an unfinished download, so one is given a day before it counts as left over."""
+    if any(map(is_held, _ours(workspace.root / "runs"))):
+        return
+    for partial in filter(None, map(_measure, _ours(workspace.root / "downloads"))):
+        if time.time() - partial.last_used > _DOWNLOAD_SECONDS:
+            yield partial
+            if not dry_run:
+                remove(partial.path)
 
 
 def _clear_dead_runs(workspace: Workspace, dry_run: bool) -> Iterator[Item]:

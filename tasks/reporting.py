@@ -4,6 +4,8 @@ import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import copy_context
+from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -69,7 +71,8 @@ class Reporter(Progress):
         if not self._context or not self._context.flow_run:
             yield
             return
-        thread = threading.Thread(target=self._serve, args=(stop_work,), daemon=True)
+        serve = partial(copy_context().run, self._serve, stop_work)  # the context names the server
+        thread = threading.Thread(target=serve, daemon=True)
         thread.start()
         try:
             yield

@@ -95,9 +95,10 @@ def _references(
     for piece in corpus.pieces:
         reference = Reference(piece.shard, piece.source.field, piece.file)
         files.setdefault(piece.file, []).append(reference)
-    names = ", ".join(source_names(sources))
+    names, filled = source_names(sources), {piece.source_index for piece in corpus.pieces}
     if unread:
-        raise DataError(f"{unread:,} row(s) of {names} can't be read. Mend them.")
-    if not files:
-        raise DataError(f"There is no row in {names}. Check the source, or leave it out.")
+        raise DataError(f"{unread:,} row(s) of {', '.join(names)} can't be read. Mend them.")
+    for index, name in enumerate(names):
+        if index not in filled:
+            raise DataError(f"There is no row in {name}. Check the source, or leave it out.")
     return files

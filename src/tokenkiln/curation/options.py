@@ -113,9 +113,6 @@ def source_names(sources: Sequence[SourceSettings]) -> list[str]:
     """A name for each, with no credentials in it. A name that recurs gets its source's number."""
     names: list[str] = []
     for number, source in enumerate(sources):
-        given = source.model_dump(mode="json")
-        kind = next(key for key, info in type(source).model_fields.items() if info.is_required())
-        parts = [kind if kind != "path" else None, given[kind], given.get("config")]
-        name = " ".join(filter(None, parts))
+        name = f"{source.label} {getattr(source, 'config', None) or ''}".rstrip()
         names.append(f"{name} (sources.{number})" if name in names else name)
     return names

@@ -22,6 +22,7 @@ def render_report(description: Facts, exhibits: Facts) -> str:
         "Tokens by source": _sources(exhibits.get("sources", {}), details.get("mix", {})),
         "Tokens in a record": _lengths(survey) if survey else (),
         "Splits": _splits(description["splits"]),
+        "Parts": _parts(description.get("parts", ())),
         "Evaluation hits": _hits(details.get("contamination", {})),
         "Samples": _samples(survey["samples"]) if survey else (),
         "Source and translation": _translations(description.get("samples", ())),
@@ -109,6 +110,11 @@ def _splits(splits: Mapping[str, Facts]) -> Iterator[Html]:
     if measures := list(dict.fromkeys(name for split in splits.values() for name in split)):
         rows = ([name, *(own.get(each, "") for each in measures)] for name, own in splits.items())
         yield table(["split", *measures], rows)
+
+
+def _parts(names: list[str]) -> Iterator[Html]:
+    for name in names:
+        yield tag("p", tag("a", f"The report on {name}", href=f"{name}/{REPORT}"))
 
 
 def _hits(hits: Mapping[str, int]) -> Iterator[Html]:

@@ -1,0 +1,127 @@
+"""report.html, as a browser shows it."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.chat_support import assistant, chat, make_chat_tokenizer, user
+from tests.support import documents, write_jsonl
+from tokenkiln.report.page import render_report
+
+SCRIPT = "</div><script>document.title = 'ran'</script><img src=absent.png> &amp;"
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
+
+
+@pytest.fixture(scope="module")
+def show():
+    """Opens a report, and checks that it is one file in which no data became markup."""
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+        def opened(folder):
+            page, requests = browser.new_page(offline=True), []
+            page.on("request", lambda request: requests.append(request.url))
+            page.goto(address := (folder / "report.html").as_uri())
+            assert page.title().startswith("tokenkiln report")
+            assert page.locator("script, img").count() == 0
+            assert requests == [address]
+            return page
+
+        yield opened
+        browser.close()
+
+
+def section(page, title):
+    return page.locator("section", has=page.get_by_role("heading", name=title, exact=True))
+
+
+def rows(page, title):
+    lines = section(page, title).locator("tr").all_inner_texts()
+    return [line.strip().split("\t") for line in lines]
+
+
+def test_the_report_shows_the_run_and_its_data_stays_text(direct, tiny_tokenizer, show):
+    long = " ".join(documents(20))
+    name = '"><img src=absent.png>.jsonl'
+    write_jsonl(direct.folder / name, [SCRIPT, long, f"{long} more", f"{SCRIPT} {'#' * 99}", " "])
+    recipe = {"sources": [{"path": name, "repeat": 2}], "tokenizer": tiny_tokenizer}
+    recipe |= {"dedup": "near", "filters": {"max_symbol_fraction": 0.5}}
+    tokens = direct.call(**recipe).splits["train"]["tokens"]
+    page = show(direct.out)
+    funnel = {row[0]: row[1] for row in rows(page, "From read to kept")}
+    dropped = dict.fromkeys(["− blank", "− near_duplicate", "− symbols"], "1")
+    assert funnel == {"read": "5", **dropped, "kept": "2"}
+    source = rows(page, "Tokens by source")[1]
+    assert source[0].endswith(name)
+    assert source[1:5] == ["2", f"{tokens // 2:,}", "2.00", "100.0%"]
+    assert f"{SCRIPT}<|endoftext|>" in section(page, "Samples").inner_text()
+    shown = section(page, "Samples of what was dropped").inner_text()
+    assert f"{name}, line 4\n{SCRIPT}" in shown
+    assert f"resembles {direct.folder / name}, line 2" in shown
+    assert direct.call(**recipe).stages["publish"].built == 0
+
+
+def test_unknown_tokens_and_bytes_per_token_are_measured(direct, show):
+    from tokenizers import Tokenizer, models
+
+    tokenizer = Tokenizer(models.BPE({"</s>": 0, "<unk>": 1, "ä": 2}, [], unk_token="<unk>"))
+    tokenizer.save(str(direct.folder / "tokenizer.json"))
+    write_jsonl(direct.folder / "a.jsonl", ["äxy"])
+    direct.call(sources=["a.jsonl"], tokenizer="tokenizer.json")
+    figures = show(direct.out).locator("header").inner_text()
+    assert "2.00\nbytes per token" in figures
+    assert "50.00%\nunknown tokens" in figures
+
+
+@pytest.mark.parametrize("flow", ["sft", "preference", "prompts"])
+def test_conversations_are_curated_and_shown_with_their_masks(direct, tmp_path, show, flow):
+    def row(question):
+        asked = [{"role": "system", "content": " ".join(documents(9))}, user(question)]
+        if flow == "preference":
+            return {"prompt": asked, "chosen": [assistant("Yes.")], "rejected": [assistant("No.")]}
+        return {"messages": [*asked, assistant("Yes.")]}
+
+    long, leak = " ".join(documents(9, seed=1)), "Is the kiln hot yet?"
+    questions = [SCRIPT, "Is it fired?", long, f"{long} Well?", leak.upper()]
+    write_jsonl(direct.folder / "a.jsonl", map(row, questions))
+    write_jsonl(direct.folder / "exam.jsonl", [chat(leak, "No.")])
+    (tmp_path / "words").mkdir()
+    recipe = {"tokenizer": make_chat_tokenizer(tmp_path / "words"), "chat_template": "chatml"}
+    recipe |= {"dedup": "near", "decontaminate": ["exam.jsonl"], "max_tokens": 9999}
+    summary = direct.call(flow=flow, sources=["a.jsonl"], formats=["npy", "parquet"], **recipe)
+    assert summary.records.dropped == {"contaminated": 1, "near_duplicate": 1}
+    page = show(direct.out)
+    marked = set(page.locator(".passage mark").all_inner_texts())
+    answers = {"sft": ["Yes."], "preference": ["Yes.", "No."], "prompts": []}[flow]
+    assert marked == {f"{answer}<|im_end|>" for answer in answers}
+    assert rows(page, "Evaluation hits")[1][1] == "1"
+
+
+def test_a_translation_stands_beside_its_source(tmp_path, show):
+    description = {"kind": "translate", "recipe": {"model": SCRIPT}, "details": {SCRIPT: 1}}
+    description |= {"records": {"read": 1, "kept": 1, "dropped": {}}, "splits": {}}
+    description["samples"] = [{"source": SCRIPT, "translation": "فرن\x00"}]
+    (tmp_path / "report.html").write_text(render_report(description, {}), "utf-8")
+    cells = section(show(tmp_path), "Source and translation").locator("td")
+    assert cells.all_inner_texts() == [SCRIPT, "فرن\\x00"]
+
+
+def test_a_curriculum_links_to_a_report_on_each_curated_part(direct, tmp_path, show):
+    write_jsonl(direct.folder / "text.jsonl", [*documents(20), "ok"])
+    write_jsonl(direct.folder / "chats.jsonl", [chat(text, "Yes.") for text in documents(20, 1)])
+    (tmp_path / "words").mkdir()
+    recipe = {"tokenizer": make_chat_tokenizer(tmp_path / "words"), "chat_template": "chatml"}
+    recipe |= {"sources": ["text.jsonl"], "filters": {"min_words": 2}, "dedup": "near"}
+    direct.call(flow="curriculum", conversations=[{"path": "chats.jsonl"}], **recipe)
+    page = show(direct.out)
+    page.get_by_role("link", name="The report on pretrain").click()
+    shown = section(page, "Samples of what was dropped").inner_text()
+    assert "text.jsonl, line 21\nok" in shown

@@ -34,7 +34,7 @@ def main(given: argparse.Namespace, device: torch.device) -> None:
     if source.endswith(".parquet"):
         files = {"path": "parquet", "data_files": source}
         source = RawText(files, column="sequence", tokenizer=given.model)
-    # Padded, because transformers' ESM takes no packed batches.
+    # Padded, because the token dropout of transformers' ESM works on whole rows.
     loader = bshd_loader(
         source,
         micro_batch_size=given.micro_batch_size,

@@ -262,6 +262,18 @@ def test_a_flows_output_loads_by_split(direct):
     assert sorted(sequences(listed(train)) + held_out) == sorted(encoded(proteins(60)))
 
 
+def test_an_sft_flows_output_trains_on_the_answers_alone(direct, tiny_tokenizer):
+    turns = [{"role": "user", "content": "2+2?"}, {"role": "assistant", "content": "4"}]
+    write_jsonl(direct.folder / "a.jsonl", [{"messages": turns}])
+    direct.call(flow="sft", sources=["a.jsonl"], tokenizer=tiny_tokenizer, chat_template="chatml")
+    train = tokenkiln.open(direct.out)["train"]
+    expected = np.where(train.mask(0), train[0].astype(int), X).tolist()
+    assert 0 < expected.count(X) < len(expected)
+    for loader in (thd_loader, bshd_loader):
+        [batch] = listed(loader(direct.out, micro_batch_size=1))
+        assert rows(batch, "labels") == [expected]
+
+
 def test_real_proteins_pack_to_99_percent(tmp_path):
     files = {"data_files": str(sample_file("protein/uniref.parquet")), "cache_dir": str(tmp_path)}
     text = RawText(

@@ -1,5 +1,6 @@
 """Sources whose tokens are all on disk: any rank can plan the whole epoch from the offsets."""
 
+import mmap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 
 from tokenkiln.errors import DataError, RecipeError
 from tokenkiln.loaders.pieces import Pieces, Tape, whole
@@ -29,6 +31,11 @@ class MappedRecords:
     tape: Tape
     offsets: list[Array]
     reopen: Callable[[], "MappedRecords"]
+
+    def __post_init__(self) -> None:
+        files = [*self.tape.ids, *(self.tape.masks or ())]
+        if sum(file.nbytes for file in files) > psutil.virtual_memory().total:
+            _expect_random_reads(files)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.reopen, ()  # a spawned worker maps the files again; pickle would copy them
@@ -73,6 +80,16 @@ class MappedBlocks:
     def chunks(self, cursor: Cursor, key: int | None, share: Share) -> Iterator[Chunk]:
         for blocks, after in _in_order(self.tape.starts[-1] // self.size, cursor, key):
             yield Chunk(whole(blocks, blocks * self.size, self.size), self.tape, after)
+
+
+def _expect_random_reads(files: list[Array]) -> None:
+    """Reading ahead only warms the cache for data that fits in it. Beyond that, it's waste."""
+    for file in files:
+        mapping: Any = file
+        while isinstance(mapping, np.ndarray):
+            mapping = mapping.base
+        if isinstance(mapping, mmap.mmap):
+            mapping.madvise(mmap.MADV_RANDOM)
 
 
 def _in_order(count: int, cursor: Cursor, key: int | None) -> Iterator[tuple[Array, Cursor]]:

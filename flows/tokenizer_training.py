@@ -24,7 +24,7 @@ from tokenkiln.tokenizers.training import (
     training,
 )
 
-STAGES = ("load", "survey", "draw", "sample", "train", "tokenizer", "evaluate", "publish")
+STAGES = ("load", "tally", "draw", "sample", "train", "tokenizer", "evaluate", "publish")
 
 
 class TrainTokenizerRecipe(Recipe):

@@ -8,7 +8,7 @@ from tokenkiln.sources.corpus import Corpus, Piece
 from tokenkiln.store.workspace import Entry
 from tokenkiln.tasks.encoding import build_each
 from tokenkiln.tasks.kiln import Kiln
-from tokenkiln.tokenizers.sampling import SPLITS, Stratum, Texts, draw, halvings, sample, survey
+from tokenkiln.tokenizers.sampling import SPLITS, Stratum, Texts, draw, halvings, sample, tally
 
 _MOST_HELD_OUT_BYTES = 4 * 2**20
 
@@ -21,8 +21,8 @@ def draw_sample(
     def texts(piece: Piece) -> Texts:
         return Texts(piece.text_field, piece.group_field, recipe.replace, test_fraction)
 
-    surveys = build_each(kiln, corpus.pieces, lambda piece: survey(piece.shard, texts(piece)))
-    for piece, entry in zip(corpus.pieces, surveys, strict=True):
+    tallies = build_each(kiln, corpus.pieces, lambda piece: tally(piece.shard, texts(piece)))
+    for piece, entry in zip(corpus.pieces, tallies, strict=True):
         kiln.account.add(entry, piece.file, piece.shard)
     kiln.account.check(recipe.max_bad_fraction)
 
@@ -31,7 +31,7 @@ def draw_sample(
     for share, members in _shares(recipe, corpus.pieces):
         wanted = {split: int(share * whole[split]) for split in SPLITS}
         halved = {
-            split: halvings(wanted[split], sum(surveys[n].facts["bytes"][split] for n in members))
+            split: halvings(wanted[split], sum(tallies[n].facts["bytes"][split] for n in members))
             for split in SPLITS
         }
         pieces = [corpus.pieces[number] for number in members]

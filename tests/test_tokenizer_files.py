@@ -117,6 +117,8 @@ def test_llama3_takes_a_run_of_spaces_that_tiktoken_cannot(llama3):
 def test_a_converted_rank_file_stands_alone_and_serves_fuji(load, llama3):
     reopened = load(llama3.encoder.prepared / "tokenizer")
     assert reopened.facts == llama3.facts
+    # A change needs a new version of the stage `tokenizer`.
+    assert llama3.files["tokenizer/tokenizer.json"].digest[:12] == "f3c40d1c47f9"
     fuji = load(llama3.files["tokenizer/tokenizer.json"].path, preset="fuji-v3-tiktoken")
     assert special_ids(fuji) == [128_004, 128_001, 128_000]
 

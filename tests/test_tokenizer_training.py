@@ -10,15 +10,18 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 import tokenkiln
-from tests.support import Project, documents, read_jsonl, write_jsonl
+from tests.support import ROOT, Project, documents, read_jsonl, write_jsonl
 from tokenkiln.cli.app import build_app
 from tokenkiln.errors import DataError, RecipeError
+from tokenkiln.flows.catalog import find_flow
 from tokenkiln.output.verifying import find_damage
+from tokenkiln.recipe_file import read_recipe, validate
 from tokenkiln.store.files import hash_file
 from tokenkiln.store.workspace import Workspace
 from tokenkiln.tokenizers.preparing import open_tokenizer
 from tokenkiln.tokenizers.spec import TokenizerSpec
 
+EXAMPLES = ROOT / "examples" / "wikipedia"
 GOLDEN = {  # A change needs a new version of the stage `train`, or of one before it.
     ("bpe", "lead"): "c9edce229944",
     ("bpe", "trail"): "7b8d6c7676fe",
@@ -108,7 +111,7 @@ def test_the_sample_is_bounded_and_follows_the_records_and_the_seed_alone(direct
     moved = train(direct, ["b.jsonl", "c.jsonl"], sample_bytes=20_000, shard_bytes=100_000)
     assert (sampled(direct), moved.stages["train"].built) == (first, 0)
     reseeded = train(direct, sample_bytes=20_000, seed=1)
-    assert (sampled(direct) != first, reseeded.stages["survey"].built) == (True, 0)
+    assert (sampled(direct) != first, reseeded.stages["tally"].built) == (True, 0)
     trail = train(direct, sample_bytes=20_000, whitespace="trail")
     assert (trail.stages["draw"].built, trail.stages["train"].built) == (0, 1)
 
@@ -149,16 +152,42 @@ def test_impossible_settings_name_the_remedy(direct, settings, message):
         train(direct, **settings)
 
 
-@pytest.mark.parametrize("formats", [["npy"], ["hf"]])
-def test_a_trained_tokenizers_blocks_give_a_falling_loss(direct, formats):
+def test_hf_blocks_alone_give_a_falling_loss(direct):
     write_jsonl(direct.folder / "a.jsonl", documents(400))
     train(direct, output="tokenizer", whitespace="trail")
     recipe = {"tokenizer": "tokenizer", "test_fraction": 0.1, "block_tokens": 64}
-    direct.call(sources=["a.jsonl"], formats=formats, **recipe)
+    direct.call(sources=["a.jsonl"], formats=["hf"], **recipe)
     report = json.loads(smoke_train(direct.out, "--steps", 6, "--json"))
     assert (report["parameters"], report["block_tokens"]) == (4_739_072 + 512 * 450, 64)
     for split in ("train", "test"):
         assert report["loss"][split]["after"] < report["loss"][split]["before"] - 1
+
+
+def test_the_example_recipes_take_a_dump_to_a_falling_loss(direct):
+    pages = "".join(
+        f"<page><title>Page {number}</title><ns>0</ns><id>{number}</id>"
+        f"<revision><text>{text}.</text></revision></page>"
+        for number, text in enumerate(documents(200), 1)
+    )
+    (direct.folder / "swwiki.xml").write_text(f"<mediawiki>{pages}</mediawiki>", "utf-8")
+    local = {"sources": ["swwiki.xml"]}
+    direct.call(**read_recipe(EXAMPLES / "sw-lead-tokenizer.yaml") | local | {"output": "words"})
+    local |= {"tokenizer": "words", "output": "out", "block_tokens": 64}
+    direct.call(**read_recipe(EXAMPLES / "sw-lead-blocks.yaml") | local)
+    loss = json.loads(smoke_train(direct.out, "--steps", 6, "--json"))["loss"]["test"]
+    assert loss["after"] < loss["before"] - 1
+
+
+@pytest.mark.parametrize("whitespace", ["lead", "trail"])
+@pytest.mark.parametrize("language", ["en", "fi", "sw", "zh"])
+def test_each_example_uses_the_tokenizer_of_its_pair(language, whitespace):
+    def recipe(step):
+        values = read_recipe(path := EXAMPLES / f"{language}-{whitespace}-{step}.yaml")
+        return validate(find_flow(values.pop("flow"))[1], values, path)
+
+    tokenizer, blocks = recipe("tokenizer"), recipe("blocks")
+    assert (blocks.tokenizer.path, blocks.sources) == (tokenizer.output, tokenizer.sources)
+    assert (tokenizer.sources[0].wikipedia, tokenizer.whitespace) == (language, whitespace)
 
 
 def test_the_model_takes_its_vocabulary_and_special_ids_from_the_manifest():

@@ -49,8 +49,8 @@ class Stratum:
     most_bytes: int
 
 
-@stage("survey", version=1)
-def survey(out: Path, shard: Shard, texts: Texts) -> Facts:
+@stage("tally", version=1)
+def tally(out: Path, shard: Shard, texts: Texts) -> Facts:
     """Account for a shard's rows, and count each split's bytes."""
     ledger, sizes = Ledger(out), dict.fromkeys(SPLITS, 0)
     for split, text in _texts(shard, texts, ledger):

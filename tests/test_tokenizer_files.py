@@ -3,8 +3,12 @@
 import base64
 import io
 import json
+import re
 import shutil
 import tempfile
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 import pytest
 import sentencepiece
@@ -234,6 +238,37 @@ def test_tokenizers_load_from_s3_and_leave_no_temporary_file(
         run("absent.json")
     for place in (scratch, direct.workspace / "downloads", direct.workspace / "staging"):
         assert files_under(place) == {}
+
+
+def test_a_tokenizer_loads_from_gs(load, pieces, monkeypatch):
+    import fsspec
+    from gcsfs.core import GCSFileSystem
+
+    model = pieces.read_bytes()
+    listed = {"kind": "storage#object", "name": "v.model", "size": str(len(model)), "etag": "1"}
+
+    class Storage(BaseHTTPRequestHandler):
+        def do_GET(self):
+            path = urlsplit(self.path).path
+            body = json.dumps(listed if path.endswith("/v.model") else {"kind": "storage#objects"})
+            content = model if path.startswith("/download/") else body.encode()
+            if wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
+                content = content[int(wanted[1]) : int(wanted[2]) + 1]
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            self.wfile.write(content)
+
+    # The plain class speaks only the JSON API. The default one has gRPC clients as well.
+    fsspec.register_implementation("gs", GCSFileSystem, clobber=True)
+    monkeypatch.setitem(fsspec.config.conf, "gs", {"token": "anon"})
+    with ThreadingHTTPServer(("127.0.0.1", 0), Storage) as server:
+        monkeypatch.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{server.server_port}")
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            assert load("gs://vocabularies/v.model").facts == load(pieces).facts
+        finally:
+            server.shutdown()
 
 
 def test_a_urls_password_is_never_stored():

@@ -269,9 +269,9 @@ def test_an_sft_flows_output_trains_on_the_answers_alone(direct, tiny_tokenizer)
     train = tokenkiln.open(direct.out)["train"]
     expected = np.where(train.mask(0), train[0].astype(int), X).tolist()
     assert 0 < expected.count(X) < len(expected)
-    for loader in (thd_loader, bshd_loader):
-        [batch] = listed(loader(direct.out, micro_batch_size=1))
-        assert rows(batch, "labels") == [expected]
+    [packed] = listed(thd_loader(direct.out, micro_batch_size=1, pad_to_budget=False))
+    [padded] = listed(bshd_loader(direct.out, micro_batch_size=1))
+    assert packed["labels"] == rows(padded, "labels") == [expected]
 
 
 def test_real_proteins_pack_to_99_percent(tmp_path):

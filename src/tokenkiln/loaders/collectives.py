@@ -19,6 +19,7 @@ def evened_out(steps: Iterator[Step], group: dist.ProcessGroup) -> Iterator[Step
     than there are ranks can be left at the end.
     """
     me, passed = dist.get_rank(group), Counts()
+    own: Step | None = None
 
     def draw() -> Step | None:
         for step in steps:
@@ -32,7 +33,6 @@ def evened_out(steps: Iterator[Step], group: dist.ProcessGroup) -> Iterator[Step
         nonlocal own
         return (own := draw()) is not None
 
-    own: Step | None = None
     while True:
         has_own = _from_every_rank(draw_own, group)
         dry = [rank for rank, has in enumerate(has_own) if not has]

@@ -117,9 +117,10 @@ def open_prepared(source: str | PathLike[str] | Dataset, split: str) -> MappedRe
     fingerprint = digest_json(checksums)
     closing_ids = set(vocabulary.special_ids) - {facts["unk_token_id"]} | {facts["eos_token_id"]}
     end_tokens = len(closing_ids.intersection(records[0][-1:].tolist()))
-    tape = Tape(records._tokens, records._masks, end_tokens)
+    ids, offsets, masks = zip(*records.files, strict=True)
+    tape = Tape(list(ids), None if masks[0] is None else list(masks), end_tokens)
     reopen = partial(_reopen, dataset.path, split, fingerprint)
-    return MappedRecords(vocabulary, fingerprint, tape, records._offsets, reopen)
+    return MappedRecords(vocabulary, fingerprint, tape, list(offsets), reopen)
 
 
 def _reopen(path: Path, split: str, fingerprint: str) -> MappedRecords:

@@ -44,7 +44,7 @@ class Packer:
     def _costs(self, pieces: Pieces) -> Array:
         if self.method == "rows":
             return np.ones(len(pieces), np.int64)
-        return -(-pieces[:, LENGTH] // self.divisor) * self.divisor
+        return np.asarray(-(-pieces[:, LENGTH] // self.divisor) * self.divisor)
 
     def _split_to_fill(self, pieces: Pieces) -> Pieces:
         parts, room = [], self.capacity

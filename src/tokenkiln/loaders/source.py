@@ -41,7 +41,7 @@ class Vocabulary:
     @classmethod
     def of(cls, name: str, folder: Path, facts: Mapping[str, Any]) -> "Vocabulary":
         roles = [facts.get(f"{role}_token_id") for role in ("pad", "eos", "bos", "mask")]
-        special = {*facts["special_tokens"].values(), *roles} - {None}
+        special = {*facts["special_tokens"].values(), *(n for n in roles if n is not None)}
         pad_id = next((number for number in roles[:2] if number is not None), 0)
         return cls(name, folder, facts["vocab_size"], pad_id, roles[3], tuple(sorted(special)))
 

@@ -36,4 +36,4 @@ def _places(bounds: Array, context: Share) -> Array:
     sizes = np.diff(bounds) // (2 * context.of)
     chunks = np.array([context.number, 2 * context.of - 1 - context.number])
     starts, sizes = (bounds[:-1, None] + sizes[:, None] * chunks).ravel(), np.repeat(sizes, 2)
-    return np.repeat(starts, sizes) + places_within(sizes)
+    return np.asarray(np.repeat(starts, sizes) + places_within(sizes))

@@ -46,7 +46,7 @@ def _find(
     """A source's files, and the facts that pin its version."""
     if isinstance(source, PathSource) and not is_url(source.path):
         return _find_here(kiln, recipe, source), {}
-    listing = kiln.call("locate", source.label, locate, source, kiln.workspace.root)
+    listing = kiln.call("locate", source.label, locate, source, kiln.workspace.root, recipe.output)
     kiln.account.warnings += listing.warnings
     return listing.files, listing.facts
 

@@ -13,7 +13,9 @@ from tests.remote_servers import Files, Hub, ModelScope, serving
 from tests.support import read_jsonl
 from tokenkiln.errors import RecipeError, TokenkilnError, TransientError
 from tokenkiln.remote.filesystems import copy_url, list_url
+from tokenkiln.remote.folders import list_location
 from tokenkiln.remote.urls import public_url
+from tokenkiln.sources.specs import PathSource
 from tokenkiln.store.files import files_under
 
 CARD = b"""---
@@ -161,6 +163,8 @@ def test_s3_files_folders_and_globs(run, bucket, tmp_path):
     bucket.put_object(Key="d/a.jsonl", Body=rows("dog"))
     assert run(path=f"{root}/d/") == (["dog", "eel"], 1)
     assert run.provenance["files"][0]["file"] == f"{root}/d/a.jsonl"
+    beside_output = list_location(PathSource(path=f"{root}/d"), output=f"{root}/d/e")
+    assert [file.name for file in beside_output.files] == [f"{root}/d/a.jsonl"]
     copy = copy_url(f"{root}/d", tmp_path / "copy", lambda name: name.startswith("e/"))
     assert list(files_under(copy)) == ["e/b.jsonl"]
     for missing in (f"{root}/d/x.jsonl", f"{root}/x/*", "s3://no-such-bucket/a.jsonl"):

@@ -15,9 +15,12 @@ from tokenkiln.sources.specs import PathSource
 _LAYOUT_FILES = (MANIFEST, "dataset_dict.json", "state.json")
 
 
-def list_location(source: PathSource) -> Listing:
+def list_location(source: PathSource, output: str) -> Listing:
+    """A folder or a glob passes over the run's own `output`, unless it lies within it."""
     found, warnings = list_url(source.path), []
     if "" not in found:
+        if not f"{source.path}/".startswith(own := output.rstrip("/") + "/"):
+            found = {name: file for name, file in found.items() if not file.name.startswith(own)}
         # A skeleton of the folder, so that one set of rules serves both kinds of place.
         with TemporaryDirectory() as folder:
             for name, file in found.items():

@@ -59,7 +59,7 @@ def list_hub(source: HubSource) -> Listing:
             for file in tree
             if isinstance(file, RepoFile)
         }
-    card = info.card_data.to_dict() if info.card_data else None
+    card = {"configs": info.card_data.get("configs")} if info.card_data else None
     chosen, facts = choose_files(f"The data set {source.hub}", files, source, card)
     return Listing(chosen, {"hub": source.hub, "revision": commit} | facts)
 

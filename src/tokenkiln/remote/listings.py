@@ -27,13 +27,13 @@ class _Remembered(RemoteFile):
         raise self.failure
 
 
-def locate(source: Source, workspace: Path) -> Listing:
+def locate(source: Source, workspace: Path, output: str) -> Listing:
     """A pinned date or commit outlives its server: the last answer stands in for a failed one."""
     if not _is_pinned(source):
-        return _ask(source)
+        return _ask(source, output)
     memo_path = workspace / "listings" / digest_json(source.model_dump(include=_NAMING))
     try:
-        listing = _ask(source)
+        listing = _ask(source, output)
     except TokenkilnError as failure:
         if not (memo := read_json(memo_path)):
             raise
@@ -52,7 +52,7 @@ def _is_pinned(source: Source) -> bool:
     return isinstance(source, WikipediaSource) and source.date != "latest"
 
 
-def _ask(source: Source) -> Listing:
+def _ask(source: Source, output: str) -> Listing:
     """Each client is imported only for its own kind of source."""
     match source:
         case WikipediaSource():
@@ -70,4 +70,4 @@ def _ask(source: Source) -> Listing:
         case PathSource():
             from tokenkiln.remote.folders import list_location
 
-            return list_location(source)
+            return list_location(source, output)

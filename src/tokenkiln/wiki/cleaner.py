@@ -20,7 +20,6 @@ from tokenkiln.wiki.variants import resolve_variants
 
 _SWITCH = re.compile(r"__(?:[^\W_a-z]{2,30}+_?){1,4}_(?<=__)")
 _QUOTES = re.compile("''+")
-_SPACES = re.compile("  +")
 _SPACINGS = ("&nbsp;", "&#160;", "&thinsp;", "&ensp;", "&emsp;", "\xa0", "\t")
 _INVISIBLE = ("\xad", "\u200e", "\u200f", "\ufeff")
 
@@ -63,7 +62,9 @@ class Cleaner:
         text = decode_entities(article.text())
         for invisible in _INVISIBLE:
             text = text.replace(invisible, "")
-        return restore(_SPACES.sub(" ", text), verbatim).strip()
+        while "  " in text:
+            text = text.replace("  ", " ")
+        return restore(text, verbatim).strip()
 
 
 def _strip_emphasis(text: str) -> str:

@@ -76,10 +76,11 @@ def _articles(folder: str, date: str) -> list[WebFile]:
     try:
         jobs = orjson.loads(read_page(url) or '{"jobs": {}}')["jobs"]
         done = (jobs[name] for name in _JOBS if jobs.get(name, {}).get("status") == "done")
+        job: dict[str, Any] = next(done, {})
         # By name: a file's own `url` starts at the root, which is wrong for a mirror in a folder.
         return [
             _listed(f"{folder}{date}/{name}", facts)
-            for name, facts in next(done, {}).get("files", {}).items()
+            for name, facts in job.get("files", {}).items()
             if ".xml" in name and "-index" not in name
         ]
     except (ValueError, LookupError, TypeError, AttributeError):

@@ -7,7 +7,7 @@ from tokenkiln.wiki.marks import BREAK, HOLE
 _SEPARATORS = " ,;，；、،"
 _OPENING, _CLOSING = "(（[", ")）]"
 _ENDS_A_PHRASE = ".,;，；、،。" + _CLOSING
-_HOLES = re.compile(f"{HOLE}[{HOLE} ]*+")
+_HOLES = re.compile(f"({HOLE}[{HOLE} ]*+)")
 _LEAD_INS = ("or", "also", "named", "pronounced", "locally", "sometimes", "occasionally")
 _LABEL = re.compile(
     rf"(?<=[(（;；,，])[^()（）;；,，\n]{{1,40}}[:：]$|(?<=[(,;]) ?(?:{'|'.join(_LEAD_INS)})$"
@@ -29,9 +29,9 @@ def mend(text: str) -> str:
 
 
 def _close_holes(text: str) -> str:
-    left, *rights = _HOLES.split(text)
+    left, *rest = _HOLES.split(text)
     done = []
-    for right, hole in zip(rights, _HOLES.findall(text), strict=True):
+    for hole, right in zip(rest[::2], rest[1::2], strict=True):
         # Only the end of the text can change, so the rest is never copied again.
         done.append(left[:-60])
         left = left[-60:]

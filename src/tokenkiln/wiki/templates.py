@@ -2,14 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import lru_cache, partial
 
 from tokenkiln.wiki.data import read_table
 from tokenkiln.wiki.marks import CLOSE, HOLE, OPEN
 from tokenkiln.wiki.renderers import NUMBER, RENDERERS, Arguments, Renderer, positional
 
-_BRACES = re.compile(r"\{\{|\}\}")
 _NAME = re.compile(r"[^|{}]{0,120}")
 _PARAMETER = re.compile(r"\{\{\{([^{}|]++)(?:\|([^{}]*+))?\}\}\}")
 _TABLE_END = re.compile(r"\n\|\}(?=\}\}(?!\}))")
@@ -46,8 +45,9 @@ class Templates:
         self._find = lru_cache(maxsize=2**14)(self._look_up)
 
     def expand(self, text: str) -> str:
-        if "}}}" in text:
-            text = _TABLE_END.sub("\n", text.replace("-{{{", "-{" + HOLE + "{{"))
+        text = _TABLE_END.sub("\n", text)
+        if "{{{" in text:
+            text = text.replace("-{{{", "-{" + HOLE + "{{")
             text = _PARAMETER.sub(lambda parameter: parameter[2] or HOLE, text)
         return _UNCLOSED.sub(HOLE, self._expand(text, 0)).replace("}}", "")
 
@@ -100,19 +100,22 @@ def _normal(name: str) -> str:
     return " ".join(bare.replace("_", " ").lower().split())
 
 
-def _outermost(text: str) -> Iterator[tuple[int, int]]:
+def _outermost(text: str) -> list[tuple[int, int]]:
     """The spans of the templates that lie in no other. A brace without a partner is passed over."""
     spans: list[tuple[int, int]] = []
     opened = []
-    for braces in _BRACES.finditer(text):
-        if braces[0] == "{{":
-            opened.append(braces.start())
-        elif opened:
+    opening, position = text.find("{{"), 0
+    while (closing := text.find("}}", position)) >= 0:
+        while 0 <= opening < closing:
+            opened.append(opening)
+            opening = text.find("{{", opening + 2)
+        position = closing + 2
+        if opened:
             start = opened.pop()
             while spans and spans[-1][0] > start:
                 spans.pop()
-            spans.append((start, braces.end()))
-    return iter(spans)
+            spans.append((start, position))
+    return spans
 
 
 def _arguments(body: str) -> Arguments:

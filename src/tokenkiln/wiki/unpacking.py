@@ -3,6 +3,7 @@
 import bz2
 import io
 import re
+import sys
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
@@ -15,12 +16,17 @@ from tokenkiln.sources.cutting import best_end, size_bounds
 from tokenkiln.sources.loading import InputFile
 from tokenkiln.sources.rows import Reading
 from tokenkiln.sources.shards import Shard
-from tokenkiln.sources.streams import compression_of, detect_encoding, open_bytes, open_text, zstd
+from tokenkiln.sources.streams import compression_of, detect_encoding, open_bytes, open_text
 from tokenkiln.store.files import BLOCK_BYTES, digest_bytes, stamp
 from tokenkiln.store.stages import UNKEYED, Facts, stage
 from tokenkiln.store.workspace import Entry, changed_while_reading
 from tokenkiln.wiki.pages import split_pages
 from tokenkiln.wiki.site import Site
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 _REPACKED = "pages.zst"
 _STREAM = re.compile(rb"BZh[1-9]1AY&SY")

@@ -1,0 +1,80 @@
+"""From a recipe's `devices` to the devices of this machine."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
+
+from tokenkiln.errors import RecipeError
+
+_NAME = re.compile(r"cpu|cuda:\d+")
+_VISIBLE = "CUDA_VISIBLE_DEVICES"
+
+
+def _checked(given: Any) -> Any:
+    if given in ("auto", ["auto"]):
+        return "auto"
+    listed = given.split(",") if isinstance(given, str) else given
+    if not isinstance(listed, list | tuple) or not listed:
+        raise ValueError("give auto, or a list such as [cuda:0, cuda:1] or [cpu].")
+    names = [re.sub("^cuda$", "cuda:0", str(name).strip()) for name in listed]
+    for name in names:
+        if not _NAME.fullmatch(name):
+            raise ValueError(f"'{name}' is not a device. Use cpu, or cuda:N for a GPU.")
+    if len({name == "cpu" for name in names}) > 1:
+        raise ValueError(
+            "list GPUs or CPUs, not both. They translate differently, so the output would depend "
+            "on which took a chunk."
+        )
+    return names
+
+
+DeviceNames = Annotated[Literal["auto"] | list[str], BeforeValidator(_checked)]
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    gpu: str = ""
+    """Its entry in CUDA_VISIBLE_DEVICES."""
+
+    @property
+    def kind(self) -> str:
+        return self.name.partition(":")[0]
+
+    def pin(self) -> None:
+        """Hide every other GPU from this process. It works only before CUDA is first used."""
+        os.environ[_VISIBLE] = self.gpu
+
+
+def visible_gpus() -> list[str]:
+    """As CUDA_VISIBLE_DEVICES would name them. Asked of CTranslate2, which imports quickly."""
+    import ctranslate2
+
+    count = ctranslate2.get_cuda_device_count()
+    if _VISIBLE in os.environ:
+        return [entry.strip() for entry in os.environ[_VISIBLE].split(",")][:count]
+    return list(map(str, range(count)))
+
+
+def find_devices(names: str | Sequence[str], engine: str = "auto") -> list[Device]:
+    """cuda:N counts within the user's own CUDA_VISIBLE_DEVICES, as it does in torch."""
+    if "cpu" in names:
+        return [Device(name) for name in names]
+    lacks_cuda = engine != "ctranslate2" and version("torch").endswith("+cpu")
+    gpus = [] if lacks_cuda else visible_gpus()
+    found = {f"cuda:{number}": gpu for number, gpu in enumerate(gpus)}
+    if names == "auto":
+        return [Device(*each) for each in found.items()] or [Device("cpu")]
+    for name in names:
+        if name not in found:
+            reason = "this torch was built without CUDA" if lacks_cuda else f"{len(gpus)} visible"
+            raise RecipeError(
+                f"`devices` names {name}, and there is no such GPU ({reason}). "
+                f"Choose from: {', '.join(['auto', 'cpu', *found])}."
+            )
+    return [Device(name, found[name]) for name in names]

@@ -1,0 +1,61 @@
+"""Finding a user's language among a model's, whichever standard each is written in."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from tokenkiln.errors import RecipeError
+
+# Where a model's code and the common one differ in a way that the standards don't record.
+_SAME = {"no": "nb", "ns": "nso", "fuv": "ff", "quy": "qu", "pbt": "ps", "ayr": "ay", "ydd": "yi"}
+_SAME_SCRIPT = {"Kore": "Hang"}
+_FREQUENT_SLIPS = {"cz": "cs", "cn": "zh", "jp": "ja", "gr": "el", "dk": "da", "ua": "uk"}
+_MOST_LISTED = 20
+
+
+def parse(code: str) -> tuple[str, str | None] | None:
+    """The language's shortest ISO code and its script. None if the code is not well formed."""
+    from langcodes import Language
+
+    try:
+        tag = Language.get(code)
+    except ValueError:
+        return None
+    if not (language := tag.prefer_macrolanguage().language):
+        return None
+    script = tag.maximize().script
+    return _SAME.get(language, language), _SAME_SCRIPT.get(script or "", script)
+
+
+def iso_code(code: str) -> str:
+    return (parse(code) or (code,))[0]
+
+
+def choose(code: str, offered: Iterable[str], key: str, model: str) -> str:
+    """The model's own code for a language. Never another script than the one asked for."""
+    choices = sorted(offered)
+    if code in choices:
+        return code
+    related = []
+    if wanted := parse(code):
+        related = [choice for choice in choices if iso_code(choice) == wanted[0]]
+        exact = [choice for choice in related if parse(choice) == wanted]
+        if exact:
+            return min(exact, key=lambda choice: (choice.lower() != code.lower(), len(choice)))
+        if len(related) == 1 and code.isalpha():
+            return related[0]
+    raise RecipeError(
+        f"`{key}`: the model {model} has no language '{code}'. {_advice(code, related, choices)}"
+    )
+
+
+def _advice(code: str, related: list[str], choices: list[str]) -> str:
+    spellings = {iso_code(choice): choice for choice in reversed(choices)}
+    spellings |= {choice.lower()[:3]: choice for choice in reversed(choices)}
+    spellings |= {choice.lower(): choice for choice in choices}
+    word = _FREQUENT_SLIPS.get(code.lower(), code.lower())
+    near = related or [spellings[each] for each in get_close_matches(word, spellings, n=4)]
+    if near:
+        return f"Did you mean {' or '.join(map(repr, list(dict.fromkeys(near))[:3]))}?"
+    if len(choices) <= _MOST_LISTED:
+        return f"Choose from: {', '.join(choices)}."
+    return f"Give one of its {len(choices)} codes, such as '{choices[0]}', or an ISO 639 code."

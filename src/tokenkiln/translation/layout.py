@@ -1,0 +1,126 @@
+"""Dividing a text into its prose and its layout: line ends, markers, code, maths and tables."""
+
+import re
+from collections.abc import Iterator
+
+import orjson
+
+Stretch = tuple[str, bool]
+"""A stretch of text, and whether it is prose."""
+
+_BREAKS = "\n\r\x0b\x0c\x1c-\x1e\x85\u2028\u2029"
+_LINE = re.compile(f"([^{_BREAKS}]*)([{_BREAKS}]|$)")
+_RAW_TAGS = "pre|code|script|style|svg|math|tool_call|tool_response|tools|function_call"
+_BLOCK = re.compile(
+    rf"""
+      ^[ \t>]* (?:(?:[-*+]|\d+[.)])[ ]+)? (?P<fence>`{{3,}}+|~{{3,}}+) [^`\n]* \n
+        (?: .*? (?: ^[ \t>]* (?P=fence) [`~]* (?![\w`]) | (?P=fence)[`~]* (?=[ \t\r]*$) ) | .* )
+    | (?<!`) (?P<ticks>`{{3,}}+) (?=[^`\n]*\n) (?: .*? (?P=ticks)`* | (?<=```)\w*\r?\n .* )
+    | \$\$ (?=[^$\n]*\n) [^$]{{1,4000}} \$\$
+    | \\\[ (?![^\n]*\\\]) .{{1,4000}}? \\\]
+    | \\begin\{{(?P<environment>[\w*]+)\}} .{{0,20000}}? \\end\{{(?P=environment)\}}
+    | <(?P<tag>{_RAW_TAGS})\b [^<>]*> (?![^\n]*</(?P=tag)>) .{{0,100000}}? </(?P=tag)>
+    | <!-- .{{0,4000}}? -->
+    | <\?php .*? (?:\?>|\Z)
+    """,
+    re.VERBOSE | re.DOTALL | re.MULTILINE,
+)
+_LIST_MARKER = r"(?:[-*+•◦▪‣–—]|\d{1,3}(?:\.\d{1,3})*[.)]|\(?(?:\d{1,3}|[A-Za-z]|[ivx]+|[IVX]+)\))"
+_LIST_ITEM = re.compile(rf"\s*(?:{_LIST_MARKER}|[A-Za-z]\.)\s")
+_MARKERS = re.compile(
+    rf"(?:\s+|>+|(?:{_LIST_MARKER}|(?:[A-Za-z]|[ivx]+|[IVX]+)\.|#{{1,6}}|\[[ xX]\]|\[\^?\w+\]:)\s"
+    r"|\d{1,3}(?:[、．]|[.)](?=[^\W\d])))*+"
+)
+_TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[\s|:+-]+")
+_CELL_EDGE = re.compile(r"(?<!\\)\|")
+_GAP = re.compile(r"\s{3,}| ?\t ?")
+# Lines that are code though nothing marks them as such. Each sign is rare in prose.
+_CODE = re.compile(
+    r"""
+      (?:async\ )?def\ \w+\( | class\ \w+\s*(?:[({]|:$|extends\ ) | function\s*\w*\(
+    | import\ [\w.]+(?:\ as\ \w+|(?:,\ ?[\w.]+)*);?$ | import\ .*\ from\ ['"]
+    | from\ [\w.]+\ import\ | \#(?:include|define|pragma|!) | @\w[\w.]*(?:\(.*\))?$
+    | (?:const|let|var|int|float|double|char|bool|auto)\ \w+\ ?[=(\[;]
+    | (?:if|elif|while|for|with|except)\ .*[=<>()\[\]_].*[:{]$ | for\ \w+(?:,\ ?\w+)*\ in\ \S+:$
+    | (?:else|try|finally|except(?:\ \w+)?):$ | return(?:\ \S+)?$ | (?:pass|break|continue);?$
+    | [\w.\[\]'"]+\ ?(?:[-+*/|:]?=)\ ?(?!.*[a-z]+\ [a-z]+\ [a-z]+[^'"]*$)\S
+    | [\w.]+\(.*\)[;,]?$ | "[^"]+":\ ?(?:["\[{\d]|true|false|null)
+    | >>>\  | \$\ [a-z] | (?:SELECT|INSERT\ INTO|CREATE\ TABLE|DELETE\ FROM|FROM|WHERE|[A-Z]+\ BY)\ .*[^.!?]$
+    | (?:sudo|pip3?|npm|npx|apt|apt-get|git|docker|curl|cd|mkdir|conda)\ [-\w./]+(?:\ \S+){0,6}(?<![.:,])$
+    | .*\{$ | \}[\s\w;,)]*$ | .*[)\]]; \s*(?://.*)?$ (?<![a-z]{3}\);) | \S+(?:\ \S+)?[(=_].*;$
+    """,  # noqa: E501
+    re.VERBOSE,
+)
+_LONGEST_CODE_LINE = 400
+
+
+def divide(text: str, *, translate_tables: bool = False) -> Iterator[Stretch]:
+    """Stretches that add up to the text. None of the prose holds a line end."""
+    if _is_json(text):
+        yield text, False
+        return
+    start = 0
+    for block in _BLOCK.finditer(text):
+        yield from _lines(text[start : block.start()], translate_tables)
+        yield block[0], False
+        start = block.end()
+    yield from _lines(text[start:], translate_tables)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        return text.lstrip()[:1] in ("{", "[") and orjson.loads(text) is not None
+    except orjson.JSONDecodeError:
+        return False
+
+
+def _lines(text: str, translate_tables: bool) -> Iterator[Stretch]:
+    lines = _LINE.findall(text.replace("\r\n", "\n"))
+    ends = iter(re.findall(f"\r\n|[{_BREAKS}]", text))
+    in_table = in_code = in_list = False
+    follows_blank = True
+    for (line, _), (following, _) in zip(lines, [*lines[1:], ("", "")], strict=True):
+        bare, is_indented = line.strip(), line.startswith(("    ", "\t"))
+        in_table = bare.startswith("|") or (
+            "|" in line and (in_table or _TABLE_RULE.fullmatch(following) is not None)
+        )
+        if bare:
+            is_item = _LIST_ITEM.match(line) is not None
+            is_block = is_indented and follows_blank and not in_list and not _is_sentence(bare)
+            continues = in_code and line[0].isspace()
+            in_code = continues or (not is_item and (is_block or _is_code(bare)))
+            in_list = is_item or (in_list and line[0].isspace())
+        if in_code or not bare or (in_table and not translate_tables):
+            yield line, False
+        elif in_table:
+            yield from _between(_CELL_EDGE, line)
+        else:
+            markers = _MARKERS.match(line)
+            start = markers.end() if markers else 0
+            yield line[:start], False
+            if _is_code(line[start:].strip()):
+                yield line[start:], False
+            else:
+                yield from _between(_GAP, line[start:])
+        yield next(ends, ""), False
+        follows_blank = not bare
+
+
+def _is_code(line: str) -> bool:
+    return len(line) <= _LONGEST_CODE_LINE and _CODE.match(line) is not None
+
+
+def _is_sentence(line: str) -> bool:
+    """An indented paragraph is not code."""
+    return line[0].isupper() and line[-1] in ".!?" and line.count(" ") >= 2
+
+
+def _between(separator: re.Pattern[str], line: str) -> Iterator[Stretch]:
+    # A separator inside `code` belongs to the code.
+    hidden = re.sub(r"`[^`]+`", lambda code: "`" * len(code[0]), line)
+    start = 0
+    for match in separator.finditer(hidden):
+        yield line[start : match.start()], True
+        yield match[0], False
+        start = match.end()
+    yield line[start:], True

@@ -1,0 +1,150 @@
+"""Hiding from the model what must come through unchanged, and putting it back."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+HOLE = "\ufffc"  # Unicode's own stand-in for an object in text
+_URL_CHARACTER = r"[^\s<>\"`()\[\]{}“”«»。，、；！？（）]"
+_URL_PART = rf"(?:{_URL_CHARACTER}|\({_URL_CHARACTER}*\)|\[\w*\]|\{{\w*\}})"
+_URL_END = r"(?<![.,;:!?'’*])"
+_BRACES = r"\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\}"
+_TERM = r"[-(]*(?:\d+(?:[.,]\d+)*[a-z]?|[A-Za-z])(?:\([\w, +-]{1,12}\))?[²³]?\)*"
+_DOMAINS = "com|org|net|edu|gov|io|ai|dev|co|info|de|uk"
+_SUFFIXES = "py|js|ts|json|ya?ml|toml|txt|csv|md|html?|css|xml|sh|cpp|java|rs|pdf|png|jpg|exe|zip"
+_SPAN = re.compile(
+    rf"""
+      (?<!`)(?P<ticks>`++) .+? (?<!`)(?P=ticks)(?!`)                            # code
+    | <(?P<tag>code|pre|kbd|math|script|style|tool_call|tool_response|tools|function_call)\b
+        [^<>]*> .*? </(?P=tag)>
+    | \$\$ .+? \$\$ | \\\( .+? \\\) | \\\[ .+? \\\]                             # maths
+    | \$ (?=[^\s$]) (?!\d[\d.,]*[kKM]?[,.;:]?\ [A-Za-z]{{2}}) [^$]{{1,300}} (?<=\S)\$ (?!\d)
+    | \$\ [^$]{{0,200}}[\\^_=][^$]{{0,200}} \$
+    | \\[A-Za-z]+ (?:{_BRACES})*
+    | !?\[ (?=[^\[\]]*\]\({_URL_PART}+(?:\ "[^"]*")?\))                         # a link's frame
+    | \]\( {_URL_PART}+ (?:\ "[^"]*")? \)
+    | (?<![A-Za-z]) (?:[A-Za-z][A-Za-z0-9+]{{1,15}}://|www\.|mailto:) {_URL_PART}+ {_URL_END}
+    | \$?{_BRACES} | %(?:\(\w+\)|\d\$)?[-0]?\d*(?:\.\d+)?[sdfr]\b | %[A-Z_]{{2,}}%  # placeholders
+    | \$[A-Za-z_]\w* | \[\[[^\[\]]+\]\] | \[/?[A-Z][A-Z\d_ ]+\] | \[\^?\d+\] | <<[^<>]+>>
+    | <[/|!%]?[A-Za-z_=][^<>]{{0,400}}> | &\#?\w+; | >>\w+<< | (?<!\w):[a-z_]{{2,}}:(?!\w)
+    | (?<![A-Za-z0-9_.+-]) (?a:
+          [\w.+-]+ @ [\w-]+ (?:\.[\w-]+)+                                       # addresses, files
+        | [\w-]+ (?:\.[\w-]+)* \.(?:{_DOMAINS}|{_SUFFIXES}) \b (?:/{_URL_PART}*{_URL_END})?
+        | (?<!/) (?:~|\.\.?)? (?:/[\w.-]*\w){{2,}} /? | [A-Z]:\\ [\w\\.-]* \w
+        | [A-Za-z_][\w.]* \( (?!e?s\)) [^()\s]* (?:,\ [^()\s]+)* \)             # identifiers
+        | (?:[A-Za-z0-9]+\.)* _* [A-Za-z0-9]+ (?:_+[A-Za-z0-9]+)+ _* | __[a-z]+__
+        | --[a-z][\w-]* | [@\#][A-Za-z]\w+
+        | {_TERM} (?:\ ?(?:[+*^=×÷<>≤≥≠]=?|\ [-/]\ )\ ?{_TERM})+ (?!\w)         # a sum
+      )
+    | (?i:X\ ?\d+\ ?X) | {HOLE}                                                 # our own stand-ins
+    | \*{{2,3}} | ~~ | (?<![\w*])[*_]{{1,2}}(?=\w) | (?<=[^\s*_])[*_]{{1,2}}(?![\w*])  # emphasis
+    | [|`]
+    """,
+    re.VERBOSE,
+)
+_OPENS_OR_CLOSES = re.compile(r"[*_~]+|!?\[|\]\(.*|</?[A-Za-z].*>")
+_STAND_IN = re.compile(r"(?i)(\s*)X ?(\d+) ?X(\s*)")
+_PLAIN = dict.fromkeys("‘’‚‛´", "'") | dict.fromkeys("“”„‟«»", '"') | dict.fromkeys("‐‑‒–", "-")
+_PLAIN |= {"—": " - ", "。": ".", "、": ","}
+_LETTERS = re.compile(r"[^\W\d_]{2}|[^\W\d_\x00-\u052f]")
+_SPACED_WORD = re.compile(r"(?:(?=[\x00-\u052f\u1e00-\u1fff])[\w\u0300-\u036f])+|.", re.DOTALL)
+Lacks = Callable[[str], bool]
+
+
+@dataclass(frozen=True)
+class Masked:
+    """Text with a HOLE for each of `spans`."""
+
+    text: str
+    spans: tuple[str, ...] = ()
+
+    def cut(self, start: int, stop: int | None = None) -> "Masked":
+        text, first = self.text[start:stop], self.text.count(HOLE, 0, start)
+        return Masked(text, self.spans[first : first + text.count(HOLE)])
+
+    def split(self, places: list[int]) -> Iterator["Masked"]:
+        first = 0
+        for start, stop in zip([0, *places], [*places, None], strict=True):
+            text = self.text[start:stop]
+            holes = text.count(HOLE)
+            yield Masked(text, self.spans[first : first + holes])
+            first += holes
+
+    @property
+    def has_words(self) -> bool:
+        return _LETTERS.search(self.text) is not None
+
+    @property
+    def original(self) -> str:
+        spans = iter(self.spans)
+        return re.sub(HOLE, lambda _: next(spans), self.text)
+
+    def for_model(self, lacks: Lacks) -> str:
+        """With stand-ins of the form that models copy most often, and punctuation that it has."""
+        numbers = iter(range(len(self.spans)))
+
+        def stand_in(hole: re.Match[str]) -> str:
+            left, right = self._touches(hole.start())
+            return f"{' ' * left}X{next(numbers)}X{' ' * right}"
+
+        text = re.sub(HOLE, stand_in, self.text)
+        if not text.isascii():
+            text = "".join(_PLAIN[c] if c in _PLAIN and lacks(c) else c for c in text)
+        return " ".join(text.split())
+
+    def restore(self, translation: str) -> str | None:
+        """None unless each stand-in came back once, and those of paired marks in their order."""
+        if not self.spans:
+            return translation
+        numbers = [int(match[2]) for match in _STAND_IN.finditer(translation)]
+        if sorted(numbers) != list(range(len(self.spans))):
+            return None
+        marks = [number for number in numbers if is_mark(self.spans[number])]
+        if marks != sorted(marks):
+            return None
+        holes = [hole.start() for hole in re.finditer(HOLE, self.text)]
+
+        def span(match: re.Match[str]) -> str:
+            left, right = self._touches(holes[number := int(match[2])])
+            # A letter or hyphen that the model put against a URL would become part of it.
+            before = match[1] or " " * translation[: match.start()][-1:].isalnum()
+            after = match[3] or " " * bool(re.match(r"[\w/-]", translation[match.end() :]))
+            return f"{'' if left else before}{self.spans[number]}{'' if right else after}"
+
+        return _STAND_IN.sub(span, translation)
+
+    def _touches(self, hole: int) -> tuple[bool, bool]:
+        """Whether a word stands right against the hole, on its left and on its right."""
+        return self.text[hole - 1 : hole].isalnum(), self.text[hole + 1 : hole + 2].isalnum()
+
+
+def is_mark(span: str) -> bool:
+    """Whether the span opens or closes something, and so is not a word of its sentence."""
+    return _OPENS_OR_CLOSES.fullmatch(span) is not None
+
+
+def mask(line: str, lacks: Lacks) -> Masked:
+    places = [match.span() for match in _SPAN.finditer(line)]
+    if lacking := {c for c in set(line) if not c.isspace() and c not in _PLAIN and lacks(c)}:
+        places += _lacking(line, lacking)
+    parts: list[str] = []
+    spans: list[str] = []
+    end = 0
+    for start, stop in sorted(places):
+        if spans and start <= end:  # neighbours share one hole
+            spans[-1] += line[end:stop]
+        else:
+            parts += [line[end:start], HOLE]
+            spans.append(line[start:stop])
+        end = max(end, stop)
+    return Masked("".join(parts) + line[end:], tuple(spans))
+
+
+def _lacking(line: str, lacking: set[str]) -> Iterator[tuple[int, int]]:
+    """The whole word, in scripts that have words: half of Dvořák means nothing."""
+    follows_one = False
+    for match in _SPACED_WORD.finditer(line):
+        joins = follows_one and unicodedata.category(match[0][0]) in ("Mn", "Me", "Cf")
+        if follows_one := joins or not lacking.isdisjoint(match[0]):
+            yield match.span()

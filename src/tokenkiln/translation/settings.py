@@ -1,0 +1,55 @@
+"""What decides a translation, as the user gives it."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from tokenkiln.settings import NameOrLocation, Settings
+
+
+class ModelSettings(Settings):
+    """A translation model, and how it is run."""
+
+    model: NameOrLocation = Field(
+        "facebook/nllb-200-1.3B",
+        title="Model",
+        description="A hub name or a folder: NLLB, M2M100, Marian or T5. "
+        "NLLB's weights are for non-commercial use only (CC BY-NC 4.0).",
+    )
+    revision: str | None = Field(
+        None, title="Revision", description="The model's branch, tag or commit on the hub."
+    )
+    engine: Literal["auto", "ctranslate2", "transformers"] = Field(
+        "auto", title="Engine", description="auto is ctranslate2 on a CPU, transformers on a GPU."
+    )
+    precision: Literal["auto", "int8", "float16", "bfloat16", "float32"] = Field(
+        "auto",
+        title="Precision",
+        description="auto is int8 for ctranslate2; for transformers, half precision on a GPU.",
+    )
+    beams: int = Field(1, ge=1, le=64, title="Beams", description="The search's width; 1 is greedy.")
+    batch_tokens: int | None = Field(
+        None,
+        gt=0,
+        title="Batch size",
+        description="Source tokens in a batch, padding and beams counted. "
+        "Default: 1,024 on a CPU, 8,192 on a GPU.",
+    )
+
+
+class TranslatorSettings(ModelSettings):
+    """A model, and the languages that it translates between."""
+
+    source_language: str = Field(
+        "en", title="Source language", description="An NLLB code (eng_Latn) or an ISO code (en)."
+    )
+    target_language: str = Field(
+        title="Target language",
+        description="An NLLB code (slk_Latn) or an ISO code (sk).",
+        examples=["sk"],
+    )
+    translate_tables: bool = Field(
+        False,
+        title="Translate tables",
+        description="Translate the cells of Markdown tables, which otherwise stay as they are.",
+    )

@@ -1,0 +1,75 @@
+"""Everything that decides a translation, resolved: the part of a chunk's key that is not text."""
+
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+
+from tokenkiln.errors import RecipeError, require_extra
+from tokenkiln.store.stages import UNKEYED, Job
+from tokenkiln.store.workspace import Workspace
+from tokenkiln.translation.families import Direction
+from tokenkiln.translation.models import Model, convert, find_model
+from tokenkiln.translation.settings import TranslatorSettings
+
+_BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
+_PRECISIONS = {  # the first is the default
+    ("ctranslate2", "cpu"): ("int8", "float32"),
+    ("ctranslate2", "cuda"): ("int8", "float16", "bfloat16", "float32"),
+    ("transformers", "cpu"): ("float32", "bfloat16"),
+    ("transformers", "cuda"): ("float16", "bfloat16", "float32"),
+}
+
+
+@dataclass(frozen=True)
+class Setup:
+    model: Model
+    direction: Direction
+    engine: str
+    engine_version: str
+    precision: str
+    device_kind: str
+    beams: int
+    batch_tokens: int
+    translate_tables: bool
+    threads: int = field(default=1, metadata=UNKEYED)
+    converted: Path | None = field(default=None, metadata=UNKEYED)
+    """The folder that `conversion` builds."""
+
+    @property
+    def conversion(self) -> Job | None:
+        if self.engine != "ctranslate2":
+            return None
+        return convert(self.model, self.precision).about(Path(self.model.name).name)
+
+
+def require_engines() -> None:
+    require_extra("translate", "torch", "ctranslate2", "sentencex", "langcodes")
+
+
+def resolve(settings: TranslatorSettings, device_kind: str, workspace: Workspace) -> Setup:
+    """Loads no model."""
+    engine: str = settings.engine
+    if engine == "auto":
+        engine = "ctranslate2" if device_kind == "cpu" else "transformers"
+    offered = _PRECISIONS[engine, device_kind]
+    if settings.precision not in ("auto", *offered):
+        raise RecipeError(
+            f"`precision` is {settings.precision}, which {engine} doesn't offer on {device_kind}. "
+            f"Choose from: {', '.join(offered)}; or change `engine`."
+        )
+    model, direction = find_model(settings, workspace)
+    precision: str = settings.precision
+    if precision == "auto":
+        overflows = (direction.family, offered[0]) == ("T5", "float16")
+        precision = "bfloat16" if overflows else offered[0]
+    return Setup(
+        model,
+        direction,
+        engine,
+        version(engine),
+        precision,
+        device_kind,
+        settings.beams,
+        settings.batch_tokens or _BATCH_TOKENS[device_kind],
+        settings.translate_tables,
+    )

@@ -153,7 +153,9 @@ def _serve_device(work: _Assignment) -> None:
     os.environ["OMP_NUM_THREADS"] = str(work.jobs[0].arguments["setup"].threads)
 
     # The jobs stay out of the parameters, which Prefect would store.
-    @task(name=_STAGE, task_run_name="translate {chunk}", cache_policy=NO_CACHE, persist_result=False)
+    @task(
+        name=_STAGE, task_run_name="translate {chunk}", cache_policy=NO_CACHE, persist_result=False
+    )
     def build(chunk: str, number: int) -> None:
         work.workspace.build(work.jobs[number])
 

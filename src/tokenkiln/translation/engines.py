@@ -156,9 +156,13 @@ class _Transformers(Engine):
                 repetition_penalty=search.repetition_penalty,
             )
         end = tokenizer.convert_tokens_to_ids(END)
-        rows = (row[: row.index(end) + 1] if end in row else row for row in generated[:, 1:].tolist())
+        rows = (
+            row[: row.index(end) + 1] if end in row else row for row in generated[:, 1:].tolist()
+        )
         # An embedding table may have spare rows, which no piece stands for.
-        return [[piece or UNKNOWN for piece in tokenizer.convert_ids_to_tokens(row)] for row in rows]
+        return [
+            [piece or UNKNOWN for piece in tokenizer.convert_ids_to_tokens(row)] for row in rows
+        ]
 
 
 def load_engine(setup: Setup) -> Engine:

@@ -41,7 +41,8 @@ _CODE = re.compile(
     | import\ [\w.]+(?:\ as\ \w+|(?:,\ ?[\w.]+)*);?$ | import\ .*\ from\ ['"]
     | from\ [\w.]+\ import\ | \#(?:include|define|pragma|!) | @\w[\w.]*(?:\(.*\))?$
     | (?:const|let|var|int|float|double|char|bool|auto)\ \w+\ ?[=(\[;]
-    | (?:if|elif|while|for|with|except)\ .*[=<>()\[\]_].*[:{]$ | for\ \w+(?:,\ ?\w+)*\ in\ \S+:$
+    | (?:if|elif|while|with|except)\ (?:.*[=<>\[_]|.*\w\().*:$ | using\ [\w. ]+;$
+    | for\ \w+(?:,\ ?\w+)*\ in\ (?:\S+|.*[(\[].*):$
     | (?:else|try|finally|except(?:\ \w+)?):$ | return(?:\ \S+)?$ | (?:pass|break|continue);?$
     | [\w.\[\]'"]+\ ?(?:[-+*/|:]?=)\ ?(?!.*[a-z]+\ [a-z]+\ [a-z]+[^'"]*$)\S
     | [\w.]+\(.*\)[;,]?$ | "[^"]+":\ ?(?:["\[{\d]|true|false|null)
@@ -112,7 +113,8 @@ def _is_code(line: str) -> bool:
 
 def _is_sentence(line: str) -> bool:
     """An indented paragraph is not code."""
-    return line[0].isupper() and line[-1] in ".!?" and line.count(" ") >= 2
+    has_phrase = re.search(r" [a-z]+ [a-z]+ [a-z]+\b", line) is not None
+    return line[:2].istitle() and (has_phrase or (line[-1] in ".!?" and " " in line))
 
 
 def _between(separator: re.Pattern[str], line: str) -> Iterator[Stretch]:

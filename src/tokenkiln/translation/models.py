@@ -65,7 +65,9 @@ def _fetch(settings: TranslatorSettings, patterns: list[str]) -> Path:
 
     try:
         with disable_progress_bars():
-            return Path(snapshot_download(name, revision=settings.revision, allow_patterns=patterns))
+            return Path(
+                snapshot_download(name, revision=settings.revision, allow_patterns=patterns)
+            )
     except (
         errors.HfHubHTTPError,
         errors.LocalEntryNotFoundError,

@@ -27,7 +27,9 @@ class ModelSettings(Settings):
         title="Precision",
         description="auto is int8 for ctranslate2; for transformers, half precision on a GPU.",
     )
-    beams: int = Field(1, ge=1, le=64, title="Beams", description="The search's width; 1 is greedy.")
+    beams: int = Field(
+        1, ge=1, le=64, title="Beams", description="The search's width; 1 is greedy."
+    )
     batch_tokens: int | None = Field(
         None,
         gt=0,

@@ -105,7 +105,9 @@ class Translator:
         sources = [self._pieces(attempt.segment) for attempt in attempts]
         return list(map(self._judge, attempts, sources, self.engine.translate(sources, search)))
 
-    def _judge(self, attempt: _Attempt, source: list[str], output: list[str]) -> Translation | _Plan:
+    def _judge(
+        self, attempt: _Attempt, source: list[str], output: list[str]
+    ) -> Translation | _Plan:
         segment, text = attempt.segment, self._vocabulary.decode(output)
         fault = find_fault(source, output, self.engine.cap(source), segment.text, text)
         if not fault and (restored := segment.restore(text)) is not None:

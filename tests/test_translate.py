@@ -1,0 +1,297 @@
+"""The translate flow: its results without a server, and its devices with one."""
+
+import datetime
+import json
+import os
+import random
+import shutil
+import signal
+from contextlib import ExitStack
+from decimal import Decimal
+from unittest.mock import patch
+
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests import toy_translators as toys
+from tests.support import data_files, read_jsonl, wait_for, write_jsonl
+from tokenkiln.errors import DataError, RecipeError
+from tokenkiln.store.files import digest_bytes
+from tokenkiln.store.locks import is_held, locked
+from tokenkiln.store.workspace import Workspace
+from tokenkiln.translation import chunks
+from tokenkiln.translation.models import convert
+from tokenkiln.translation.settings import TranslatorSettings
+from tokenkiln.translation.setup import resolve
+
+FORMATS = ["hf", "jsonl", "parquet"]
+TEXTS = ("prompt", "chosen", "rejected")
+
+
+@pytest.fixture(scope="module")
+def nllb(tmp_path_factory):
+    return toys.shared_nllb(tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def converted(nllb, tmp_path_factory):
+    workspace = Workspace(tmp_path_factory.mktemp("converted"))
+    setup = resolve(TranslatorSettings(model=nllb, target_language="sk"), "cpu", workspace)
+    workspace.build(setup.conversion)
+    return workspace.root
+
+
+@pytest.fixture
+def recipe(nllb, converted, tmp_path):
+    """With the model converted already, so that no worker has to import torch."""
+    shutil.copytree(converted, tmp_path / "workspace")
+    settings = {"model": nllb, "target_language": "sk", "devices": ["cpu"], "formats": ["jsonl"]}
+    return {"flow": "translate", "sources": ["a.jsonl"], "chunk_bytes": 1024} | settings
+
+
+def pairs(count, seed=0):
+    rng = random.Random(seed)
+    return [
+        {"id": f"red {seed}.{n}"} | {name: f"{n}. {toys.sentence(rng)}" for name in TEXTS}
+        for n in range(count)
+    ]
+
+
+def slovak(rows):
+    return [
+        row | {name: row[name] and toys.reference(row[name], "slk_Latn") for name in TEXTS}
+        for row in rows
+    ]
+
+
+def written(project):
+    return read_jsonl(project.out / "train" / "data-00000.jsonl")
+
+
+def test_every_format_holds_the_rows_in_order_with_their_other_columns(direct, recipe):
+    from datasets import load_from_disk
+
+    rows = [row | {"safe": n % 2 == 0, "score": n / 2} for n, row in enumerate(pairs(300))]
+    rows[1] |= {"chosen": None, "rejected": ""}
+    write_jsonl(direct.folder / "a.jsonl", rows)
+    summary = direct.call(**recipe | {"formats": FORMATS, "chunk_bytes": 8192})
+    assert written(direct) == slovak(rows)
+    assert pq.read_table(direct.out / "train" / "data-00000.parquet").to_pylist() == slovak(rows)
+    assert load_from_disk(direct.out / "hf")["train"].to_list() == slovak(rows)
+    assert summary.records.kept == 300
+    card = (direct.out / "README.md").read_text()
+    assert "machine-translated" in card and "toy-nllb" in card and "CC BY-NC" in card
+    sample = json.loads((direct.out / "manifest.json").read_text())["samples"][0]
+    assert sample == {"source": rows[0]["prompt"], "translation": slovak(rows)[0]["prompt"]}
+
+
+def test_parquet_types_are_kept(direct, recipe):
+    others = {
+        "small": pa.array([1, None], pa.int8()),
+        "when": pa.array([1, 2], pa.timestamp("ns")).cast(pa.timestamp("ns", "UTC")),
+        "day": pa.array([datetime.date(2020, 1, 1), None]),
+        "price": pa.array([Decimal("1.10"), None]),
+        "raw": pa.array([b"\xff", b""]),
+        "label": pa.array(["red", "red"]).dictionary_encode(),
+    }
+    prompts = pa.array(["red cat runs.", None], pa.large_string())
+    pq.write_table(pa.table({"prompt": prompts} | others), direct.folder / "a.parquet")
+    direct.call(**recipe | {"sources": ["a.parquet"], "formats": FORMATS})
+    table, source = (
+        pq.read_table(path)
+        for path in (direct.out / "train" / "data-00000.parquet", direct.folder / "a.parquet")
+    )
+    assert table.schema == source.schema
+    assert table.drop_columns("prompt") == source.drop_columns("prompt")
+    assert table["prompt"].to_pylist() == ["cerveny macka bezi.", None]
+    assert written(direct)[0]["raw"] == "/w=="
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_rows_of_varying_shape_survive_as_another_flows_source(direct, recipe, form):
+    from datasets import load_from_disk
+
+    def rows(text):
+        calls = [{"arguments": {"city": "red"}}, {"arguments": {"days": [1]}}, {"arguments": {}}]
+        return [
+            {"id": 1, "messages": [{"role": "user", "content": text, "calls": calls}]},
+            {
+                "id": "two",
+                "messages": [
+                    {"role": "user", "content": [{"type": "text", "text": text}], "calls": None}
+                ],
+            },
+        ]
+
+    write_jsonl(direct.folder / "a.jsonl", rows("red cat runs."))
+    direct.call(**recipe | {"formats": [form], "output": "first"})
+    if form == "hf":
+        assert list(load_from_disk(direct.folder / "first" / "hf")["train"]) == rows(
+            "cerveny macka bezi."
+        )
+    direct.call(**recipe | {"sources": ["first"], "replace": {"cerveny macka bezi.": "1"}})
+    assert written(direct) == rows("1")
+
+
+def test_the_files_format_and_division_change_no_byte_and_translate_nothing(direct, recipe):
+    rows, recipe = pairs(60), recipe | {"formats": FORMATS}
+    write_jsonl(direct.folder / "a.jsonl", rows)
+    direct.call(**recipe)
+    before = data_files(direct.out)
+    for name, part in {"b.parquet": rows[:25], "c.parquet": rows[25:]}.items():
+        pq.write_table(pa.Table.from_pylist(part), direct.folder / name)
+    with patch.object(chunks, "_translator", side_effect=AssertionError("loaded a model")):
+        summary = direct.call(**recipe | {"sources": ["*.parquet"], "shard_bytes": 999})
+    assert summary.stages["translate"].built == 0
+    assert data_files(direct.out) == before
+
+
+def test_added_rows_translate_only_the_chunks_that_they_touch(direct, recipe):
+    rows = pairs(200)
+    write_jsonl(direct.folder / "a.jsonl", rows)
+    count = direct.call(**recipe).stages["translate"].built
+    rows = [*pairs(1, seed=1), *rows]
+    write_jsonl(direct.folder / "a.jsonl", rows)
+    assert count > 10 and direct.call(**recipe).stages["translate"].built <= 2
+    assert written(direct) == slovak(rows)
+
+
+@pytest.mark.parametrize(
+    "change", [{"target_language": "de"}, {"beams": 2}, {"engine": "transformers"}]
+)
+def test_what_shapes_a_translation_is_in_its_key(direct, recipe, change):
+    write_jsonl(direct.folder / "a.jsonl", pairs(3))
+    direct.call(**recipe)
+    same = {"target_language": "slk_Latn", "engine": "ctranslate2", "devices": ["cpu", "cpu"]}
+    assert direct.call(**recipe | same).stages["translate"].built == 0
+    assert direct.call(**recipe | change).stages["translate"].built == 1
+
+
+def test_flagged_rows_are_listed_and_kept_or_dropped_whole(direct, recipe):
+    rows = pairs(4)
+    rows[2]["rejected"] = "cat cat."
+    path = write_jsonl(direct.folder / "a.jsonl", rows)
+    path.write_text("not json\n" + path.read_text())
+    recipe |= {"max_bad_fraction": 0.5, "formats": FORMATS}
+
+    def fault(source, output, cap, source_text, text):
+        return "loop" if source_text == "cat cat." else None
+
+    with patch("tokenkiln.translation.translator.find_fault", fault):
+        summary = direct.call(**recipe)
+    flags = [{"reason": "loop", "segment": "cat cat."}]
+    listed = {"file": str(path), "line": 4, "row": 2, "flags": flags}
+    assert read_jsonl(direct.out / "flagged.jsonl") == [listed]
+    assert summary.details["translation"]["flags"] == {"loop": 1} and summary.warnings
+    assert written(direct)[2] == slovak(rows)[2] | {"rejected": "cat cat."}
+
+    summary = direct.call(**recipe | {"flagged": "drop"})
+    assert summary.records.dropped == {"bad_row": 1, "flagged": 1}
+    assert summary.stages["translate"].built == 0
+    assert written(direct) == slovak([*rows[:2], rows[3]])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"devices": ["cpu", "cuda:0"]}, "not both"),
+        ({"devices": ["gpu0"]}, "'gpu0' is not a device"),
+        ({"devices": ["cuda:99"]}, "no such GPU"),
+        ({"target_language": "slk_Ltn"}, "slk_Latn"),
+        ({"columns": ["promt"]}, "Did you mean 'prompt'"),
+        ({"columns": ["score"]}, "no text to translate in score"),
+        ({"sources": [{"path": "a.jsonl", "repeat": 2}]}, "each row once"),
+    ],
+)
+def test_a_wrong_recipe_translates_nothing(direct, recipe, change, message):
+    write_jsonl(direct.folder / "a.jsonl", [row | {"score": 1} for row in pairs(2)])
+    with pytest.raises(RecipeError, match=message):
+        direct.call(**recipe | change)
+    assert not direct.entries("translate")
+
+
+def test_sources_that_fit_no_table_are_refused_before_translating(direct, recipe):
+    write_jsonl(direct.folder / "a.jsonl", pairs(2))
+    pq.write_table(pa.table({"prompt": ["red cat runs."], "id": [1]}), direct.folder / "b.parquet")
+    with pytest.raises(DataError, match=r"formats: \[jsonl\]"):
+        direct.call(**recipe | {"sources": ["a.jsonl", "b.parquet"], "formats": ["hf"]})
+    assert not direct.entries("translate")
+
+
+def test_changed_bytes_need_a_new_stage_version(direct, recipe):
+    rows = pairs(40)
+    rows[0]["prompt"] = "- red cat runs. blue dog sings.\n```\nred\n```\n**green bird sleeps.**"
+    write_jsonl(direct.folder / "a.jsonl", rows)
+    direct.call(**recipe)
+    digests = {}
+    for stage in (chunks.extract, chunks.cut, chunks.translate_chunk):
+        files = (path for entry in direct.entries(stage.name) for path in entry.glob("[!.]*"))
+        content = b"".join(sorted(path.read_bytes() for path in files))
+        digests[stage.name, stage.version] = digest_bytes(content)[:12]
+    assert convert.version == 1
+    assert digests == {}
+
+
+def sub_flows(project):
+    """The children of the last run that wrote to the project's output."""
+    query = {"flow_runs": {"name": {"like_": project.out.name}}, "sort": "START_TIME_DESC"}
+    parent = project.api("/flow_runs/filter", **query)[0]
+    children = {"parent_flow_run_id": {"any_": [parent["id"]]}}
+    return project.api("/flow_runs/filter", flow_runs=children)
+
+
+def test_devices_are_sub_flows_and_a_kill_costs_only_the_chunks_in_hand(project, recipe):
+    """The test holds some chunks' locks, so that each device stops at a known place."""
+    project.out = project.folder / f"out-{os.urandom(6).hex()}"
+    rows = pairs(60)
+    write_jsonl(project.folder / "a.jsonl", rows)
+    recipe |= {"devices": ["cpu", "cpu"], "output": project.out.name, "formats": FORMATS}
+    path, locks = project.recipe(**recipe), project.workspace / "locks"
+    reference = type(project)(project.folder, server=None)
+    count = reference.call(**recipe | {"output": "reference"}).stages["translate"].built
+
+    def start_with_two_chunks_held(held):
+        keys = [entry.name for entry in project.entries("translate")[:2]]
+        for key in keys:
+            shutil.rmtree(project.workspace / "cache" / "translate" / key)
+            held.enter_context(locked(locks / key))
+        process = project.start(path)
+        wait_for(
+            lambda: process.poll() is not None or all(is_held(locks / f"claim-{k}") for k in keys)
+        )
+        assert process.poll() is None, process.communicate()
+        family = psutil.Process(process.pid).children(recursive=True)
+        holders = [p for p in family if any("claim-" in file.path for file in p.open_files())]
+        assert len(holders) == 2
+        return process, family, holders
+
+    with ExitStack() as held:
+        process, _, holders = start_with_two_chunks_held(held)
+        holders[0].kill()
+    summary = project.finish(process)
+    assert summary["stages"]["translate"] == {"built": 2, "cached": count - 2}
+    assert "taken over" in summary["warnings"][0]
+    runs = sub_flows(project)
+    assert sorted(run["name"] for run in runs) == ["translate on cpu #0", "translate on cpu #1"]
+    assert sorted(run["state_type"] for run in runs) == ["COMPLETED", "CRASHED"]
+    [survivor] = [run["id"] for run in runs if run["state_type"] == "COMPLETED"]
+    done = {"flow_run_id": {"any_": [survivor]}, "state": {"type": {"any_": ["COMPLETED"]}}}
+    wait_for(lambda: project.api("/task_runs/count", task_runs=done) == 2)
+
+    with ExitStack() as held:
+        process, family, _ = start_with_two_chunks_held(held)
+        os.kill(process.pid, signal.SIGKILL)
+        process.communicate()
+        wait_for(lambda: not any(map(is_alive, family)))
+    assert reference.call(**recipe).stages["translate"].built == 2
+    assert written(project) == slovak(rows)
+    assert data_files(project.out) == data_files(project.folder / "reference")
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

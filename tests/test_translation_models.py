@@ -1,0 +1,214 @@
+"""Models, languages, devices and engines, without Prefect."""
+
+import os
+import random
+import subprocess
+import sys
+from unittest.mock import patch
+
+import pytest
+
+from tests import toy_translators as toys
+from tests.support import read_jsonl, sample_file
+from tokenkiln.errors import DataError, RecipeError, TransientError
+from tokenkiln.translation import devices
+from tokenkiln.translation.engines import Search, batches
+from tokenkiln.translation.languages import choose
+from tokenkiln.translation.settings import TranslatorSettings
+from tokenkiln.translation.setup import resolve
+from tokenkiln.translation.translator import load_translator
+from tokenkiln.translation.vocabulary import load_vocabulary
+
+T5 = "google-t5/t5-small"
+ENGINES = ["ctranslate2", "transformers"]
+SENTENCES = sorted({toys.sentence(random.Random(seed)) for seed in range(30)})
+
+
+@pytest.fixture(scope="session")
+def nllb(tmp_path_factory):
+    return toys.shared_nllb(tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def load(tmp_path_factory):
+    workspace = tmp_path_factory.mktemp("workspace")
+    return lambda model, target, device="cpu", **more: load_translator(
+        model=model, target_language=target, device=device, workspace=workspace, **more
+    )
+
+
+def texts(translator, sources):
+    return [translation.text for translation in translator.translate(sources)]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("beams", [1, 3])
+def test_the_target_tag_decides_the_language(load, nllb, engine, beams):
+    for given, language in {"sk": "slk_Latn", "deu_Latn": "deu_Latn"}.items():
+        expected = [toys.reference(text, language) for text in SENTENCES]
+        assert texts(load(nllb, given, engine=engine, beams=beams), SENTENCES) == expected
+
+
+@pytest.mark.skipif(not devices.visible_gpus(), reason="no GPU")
+def test_a_gpu_translates_in_half_precision(load, nllb):
+    translator = load(nllb, "sk", device="cuda")
+    assert translator.engine.setup.precision == "float16"
+    assert texts(translator, SENTENCES) == [toys.reference(text, "slk_Latn") for text in SENTENCES]
+
+
+@pytest.mark.parametrize("family", ["M2M100", "Marian", "Marian with tags"])
+def test_both_engines_agree_with_transformers_own_way(load, tmp_path, family):
+    from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+    folder, text, tag, forced = tmp_path / "model", "red cat runs here.", "", {}
+    if family == "M2M100":
+        tokenizer = AutoTokenizer.from_pretrained(toys.untrained_m2m100(folder), src_lang="en")
+        forced = {"forced_bos_token_id": tokenizer.get_lang_id("de")}
+    else:
+        tag = ">>deu<<" if "tags" in family else ""
+        toys.untrained_marian(folder, [">>fra<<", tag] if tag else [])
+        tokenizer = AutoTokenizer.from_pretrained(folder)
+    ids = AutoModelForSeq2SeqLM.from_pretrained(folder).generate(
+        **tokenizer(tag + text, return_tensors="pt"),
+        max_new_tokens=8,
+        suppress_tokens=[tokenizer.unk_token_id, tokenizer.pad_token_id],
+        **forced,
+    )
+    expected = tokenizer.convert_ids_to_tokens(ids[0])[1 + len(forced) : -1]
+    for engine in ENGINES:
+        translator = load(folder, "deu_Latn", engine=engine, precision="float32")
+        source = load_vocabulary(folder, "").encode(text)
+        [output] = translator.engine.translate([source], Search(1))
+        assert len(expected) > 3 and output[: len(expected)] == expected, engine
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    {
+        "sk": "slk_Latn",
+        "slk": "slk_Latn",
+        "slk_latn": "slk_Latn",
+        "ger": "deu_Latn",
+        "no": "nob_Latn",
+        "zh": "zho_Hans",
+        "zh-TW": "zho_Hant",
+        "pt-BR": "por_Latn",
+        "ar": "arb_Arab",
+        "fa": "pes_Arab",
+        "sw": "swh_Latn",
+        "ko": "kor_Hang",
+        "tl": "tgl_Latn",
+        "ak": "aka_Latn",
+        "tw": "twi_Latn",
+    }.items(),
+)
+def test_iso_codes_find_nllbs(nllb, workspace, given, expected):
+    settings = TranslatorSettings(model=nllb, target_language=given)
+    assert resolve(settings, "cpu", workspace).direction.target == expected
+
+
+def test_every_language_of_m2m100_finds_its_nllb_code():
+    from transformers.models.m2m_100 import tokenization_m2m_100 as m2m100
+    from transformers.models.nllb.tokenization_nllb import FAIRSEQ_LANGUAGE_CODES
+
+    codes = sorted(set(m2m100.FAIRSEQ_LANGUAGE_CODES["m2m100"]) - {"br", "fy"})  # NLLB lacks them
+    found = [choose(code, FAIRSEQ_LANGUAGE_CODES, "", "") for code in codes]
+    assert [choose(code, codes, "", "") for code in found] == codes
+
+
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [
+        ({"target_language": "slk_Ltn"}, "Did you mean 'slk_Latn'"),
+        ({"target_language": "slovak"}, "slk_Latn"),
+        ({"target_language": "cz"}, "Did you mean 'ces_Latn'"),
+        ({"target_language": "srp_Latn"}, "Did you mean 'srp_Cyrl'"),
+        ({"target_language": "??"}, "Give one of its 202 codes"),
+        ({"target_language": "eng"}, "both eng_Latn"),
+        ({"target_language": "sk", "precision": "float16"}, "Choose from: int8, float32"),
+        ({"target_language": "sk", "model": "/no/such/model"}, "not a folder or a hub name"),
+    ],
+)
+def test_a_wrong_setting_is_refused_with_advice(nllb, workspace, settings, advice):
+    with pytest.raises(RecipeError, match=advice):
+        resolve(TranslatorSettings(**{"model": nllb} | settings), "cpu", workspace)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_damaged_weights_are_named(load, tmp_path, engine):
+    folder = toys.untrained_marian(tmp_path / "model")
+    os.truncate(folder / "model.safetensors", 1000)
+    with pytest.raises(DataError, match="damaged"):
+        load(folder, "de", engine=engine)
+
+
+def test_gpus_are_counted_within_the_users_own_choice(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,GPU-abc")
+    monkeypatch.setattr(devices, "version", lambda _: "2.13.0")
+    with patch("ctranslate2.get_cuda_device_count", return_value=2):
+        assert [device.gpu for device in devices.find_devices("auto")] == ["5", "GPU-abc"]
+        with pytest.raises(RecipeError, match=r"cuda:2.*2 visible"):
+            devices.find_devices(["cuda:2"])
+        devices.find_devices(["cuda:1"])[0].pin()
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == "GPU-abc"
+    with patch("ctranslate2.get_cuda_device_count", return_value=0):
+        assert devices.find_devices("auto") == [devices.Device("cpu")]
+
+
+def test_batches_are_sorted_by_length_and_within_the_budget():
+    assert list(batches([3, 20, 4, 5, 3], budget=10)) == [[1], [3, 2], [0, 4]]
+
+
+def test_out_of_memory_halves_the_batch(load, nllb):
+    translator = load(nllb, "sk")
+    generate, most = translator.engine.generate, 3
+
+    def cramped(inputs, *rest):
+        if len(inputs) > most:
+            raise RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")
+        return generate(inputs, *rest)
+
+    translator.engine.generate = cramped
+    assert texts(translator, SENTENCES) == [toys.reference(text, "slk_Latn") for text in SENTENCES]
+    assert translator.engine.halvings > 0
+    most = 0
+    with pytest.raises(TransientError, match="too little memory"):
+        translator.translate(SENTENCES)
+
+
+def test_a_converted_model_needs_neither_prefect_nor_torch(load, nllb):
+    workspace = load(nllb, "sk").engine.setup.converted.parents[2]
+    script = (
+        "import sys; from tokenkiln.translation.translator import load_translator\n"
+        "t = load_translator(model=sys.argv[1], workspace=sys.argv[2], target_language='sk',"
+        " device='cpu')\n"
+        "print(t.translate(['red cat runs.'])[0].text, {'prefect', 'torch'} & set(sys.modules))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, nllb, workspace], text=True)
+    assert printed == "cerveny macka bezi. set()\n"
+
+
+@pytest.fixture(scope="module")
+def t5(load):
+    return load(T5, "de")
+
+
+def test_t5_translates_every_sentence_and_keeps_the_rest(t5):
+    kept = ["\n\n1. ", "`len(x)`", "https://example.org/a?lang=en", "\n```py\nx = 'the cat'\n```\n"]
+    plain, marked = texts(
+        t5,
+        [
+            "The lake is cold. The sauna is hot. We swim at 6.",
+            "Good morning 🔥{}Use {} to count the items, as {} explains.{}".format(*kept),
+        ],
+    )
+    assert plain.count(".") == 3 and all(word in plain for word in ("kalt", "heiß", "6"))
+    assert all(each in marked for each in [*kept, "🔥", "Morgen", "zählen"])
+
+
+def test_t5_reaches_the_quality_of_sentence_by_sentence_translation(t5):
+    import sacrebleu
+
+    rows = read_jsonl(sample_file("translation/ntrex-en-de.jsonl"))
+    output = texts(t5, [row["prompt"] for row in rows])
+    assert sacrebleu.corpus_chrf(output, [[row["reference"] for row in rows]]).score >= 53

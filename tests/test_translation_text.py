@@ -1,0 +1,207 @@
+"""What reaches the model and what doesn't, shown with a stand-in whose output is predictable."""
+
+import re
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tokenkiln.errors import RecipeError
+from tokenkiln.translation.columns import change_row, choose_columns
+from tokenkiln.translation.engines import Engine
+from tokenkiln.translation.families import Direction
+from tokenkiln.translation.translator import Translator
+from tokenkiln.translation.vocabulary import END, UNKNOWN, Vocabulary
+
+
+class Words(Vocabulary):
+    """A piece for each word, or each Chinese character. It lacks ř, ², curly quotes and emoji."""
+
+    def _split(self, text):
+        words = re.findall(r" ?(?:[\u4e00-\u9fff]|[^ \u4e00-\u9fff]+)", f" {text}")
+        return [UNKNOWN if re.search("[ř²’🔥👩💻\u200d]", word) else word for word in words]
+
+
+def shout(pieces, search):
+    return [*(piece.upper() for piece in pieces), END]
+
+
+def translator(model=shout, source="en", tables=False):
+    class Scripted(Engine):
+        seen = []
+
+        def generate(self, inputs, most_pieces, search):
+            self.seen += ["".join(pieces).strip() for pieces in inputs]
+            return [model(pieces, search)[:most_pieces] for pieces in inputs]
+
+    setup = SimpleNamespace(
+        model=SimpleNamespace(folder=None, name="", positions=512),
+        direction=Direction("", source, "de", after=()),
+        beams=1,
+        batch_tokens=100,
+        translate_tables=tables,
+    )
+    with patch("tokenkiln.translation.translator.load_vocabulary", return_value=Words()):
+        return Translator(Scripted(setup))
+
+
+def forgetful(pieces, search):
+    return shout([" it" if re.search(r"X\d+X", piece) else piece for piece in pieces], search)
+
+
+# What is between ⟦ and ⟧ must come through as it is, and all the rest must be translated.
+CASES = [
+    "One line.\r\nAnother one.\n\n\n  Indented here.\u2028The end.  \n",
+    "- first item\n  * second item\n10) third item\n⟦a.⟧ fourth item\n> ## a title\n- ⟦[x]⟧ done",
+    "Run this:\n⟦```python\nprint('the cat')\n\n# a comment here\n```⟧\nThen stop.",
+    "Like so: ⟦```js\nsay hello now\n```⟧ and done.",
+    "1. Step one\n⟦   ~~~\n   say hello\n   ~~~⟧\n2. Step two",
+    "⟦````md\n```\ninner words\n```\nmore words\n````⟧\nAfter that.",
+    "Cut short:\n⟦```\nnever closed\nat all⟧",
+    "Indented code:\n\n⟦    echo hello\n    exit now⟧\n\nBack to prose.",
+    "Bare code:\n⟦import os\ndef add(a, b):\n    total is here\n    return a⟧\nThat is all.",
+    "Use ⟦`the x | y`⟧ or ⟦``a ` b``⟧ with ⟦my_name⟧ in ⟦os.path.join(a, b)⟧ now.",
+    "See ⟦https://a.org/x_(y)?lang=en&b=c#top⟧, or ⟦www.a.org/b⟧. Ask ⟦me.too@a.org⟧ today.",
+    "Read [the manual]⟦(https://a.org/b)⟧ and ![a cat]⟦(cat.png)⟧ in ⟦/usr/share/doc⟧ first.",
+    "We know ⟦$a + b = c$⟧ and ⟦\\(x \\le y\\)⟧ and ⟦\\frac{a}{b}⟧ and ⟦2x + y = z⟧ well.",
+    "Thus\n⟦$$\nsum of a\n$$⟧\nand\n⟦\\begin{align}\nsome text\n\\end{align}⟧\nhold.",
+    "It costs $5 and the other costs $6 today.",
+    "Dear ⟦{name}⟧, your ⟦{{ user.item }}⟧ and ⟦%(count)s⟧ and ⟦${home}⟧ or ⟦%s⟧ came.",
+    "⟦<think>⟧Let me see.⟦</think>⟧The ⟦<b class='x'>⟧answer⟦</b>⟧ is ⟦</s>⟧ here⟦<|im_end|>⟧",
+    'Calling.\n⟦<tool_call>\n{"name": "get weather"}\nsome words\n</tool_call>⟧',
+    "**Bold term**: some *very* good ~~old~~ news.",
+    "The ⟦Dvořák⟧ piece is 🔥 for 👩\u200d💻 at 5 ⟦m²⟧ and ⟦x0x⟧ \ufffc too.",
+    "Look:\n⟦| the name | the age |\n|---|:-:|\n| old cat | 12 |⟧\nand\n⟦a b | c d\n--|--\nee | ff⟧",
+    '⟦{"a key": "some words",\n "b": [1]}⟧',
+    "Note: this is prose (with an aside); it goes on, for a while:",
+    "for example, if you like it (or not), return to it later.\nimport duties are high",
+    "",
+    " \n ",
+]
+
+
+@pytest.mark.parametrize("model", [shout, forgetful])
+@pytest.mark.parametrize("case", CASES)
+def test_prose_is_translated_and_nothing_else(case, model):
+    parts = re.split("[⟦⟧]", case)
+    expected = "".join(part if odd % 2 else part.upper() for odd, part in enumerate(parts))
+    [translation] = translator(model).translate(["".join(parts)])
+    assert (translation.text, translation.flags) == (expected, ())
+
+
+FRAGMENTS = [
+    *"`*_$\\{}[]()<>|#-.!?\"' \n\t🔥ř。",
+    "```",
+    "\r\n",
+    "WORD",
+    " AND ",
+    "1. ",
+    "X0X",
+    "中",
+]
+
+
+@settings(max_examples=400)
+@given(st.lists(st.sampled_from(FRAGMENTS), max_size=30).map("".join))
+def test_a_model_that_copies_loses_no_character_and_no_line(text):
+    [translation] = translator().translate([text])
+    assert re.sub("[ \t]", "", translation.text) == re.sub("[ \t]", "", text)
+
+
+def test_table_cells_are_translated_on_request():
+    [translation] = translator(tables=True).translate(["| the name | `a|b` |\n|---|--|\n|cat|12|"])
+    assert translation.text == "| THE NAME | `a|b` |\n|---|--|\n|CAT|12|"
+
+
+def test_the_model_gets_single_sentences_even_from_a_quotation():
+    shouter = translator()
+    shouter.translate(['Dr. Li said: "It is cold. We don’t swim." Then\ufffd we left.'])
+    expected = ['Dr. Li said: "It is cold.', "We don't swim.\"", "Then we left."]
+    assert sorted(shouter.engine.seen) == sorted(expected)
+
+
+@pytest.mark.parametrize("text", [" ".join(f"word{n}" for n in range(999)), "中文字" * 400])
+def test_an_endless_sentence_is_divided_and_kept_whole(text):
+    shouter = translator()
+    assert shouter.translate([text])[0].text == text.upper()
+    assert max(len(Words().encode(seen)) for seen in shouter.engine.seen) <= 128
+
+
+def test_sentences_from_an_unspaced_script_get_spaces():
+    english = translator(lambda pieces, search: [" Good", " day.", END], source="zh")
+    assert english.translate(["你好。再见。"])[0].text == "Good day. Good day."
+
+
+FAULTS = {
+    "empty": lambda pieces: [END],
+    "loop": lambda pieces: [" again", " and"] * 9 + [END],
+    "hit_cap": lambda pieces: [f" w{n}" for n in range(500)],
+    "too_short": lambda pieces: [" So", END],
+}
+LONG = "The quick brown fox jumps over the lazy dog every day."
+
+
+@pytest.mark.parametrize("reason", FAULTS)
+def test_a_faulty_output_is_retried_and_then_flagged_with_the_source_kept(reason):
+    def mended_by_beams(pieces, search):
+        return shout(pieces, search) if search.beams > 1 else FAULTS[reason](pieces)
+
+    [mended] = translator(mended_by_beams).translate([LONG])
+    assert (mended.text, mended.flags) == (LONG.upper(), ())
+    [failed] = translator(lambda pieces, _: FAULTS[reason](pieces)).translate([f"- {LONG}\n"])
+    assert (failed.text, failed.flags) == (f"- {LONG}\n", ((reason, LONG),))
+
+
+def test_a_model_that_stops_at_a_comma_is_given_the_clauses():
+    def hasty(pieces, search):
+        stop = next((n for n, piece in enumerate(pieces) if "," in piece), len(pieces))
+        return shout(pieces[: stop + 1], search)
+
+    text = f"In the end, {LONG}"
+    assert translator(hasty).translate([text])[0].text == text.upper()
+
+
+@pytest.mark.parametrize(
+    ("present", "expected"),
+    [
+        ("id prompt chosen rejected response_0 response_1", "prompt chosen rejected"),
+        (
+            "prompt response_0 response_1 response_2 better_response_id",
+            "prompt response_0 response_1",
+        ),
+        ("prompt answer_1 completion_2 chosen score", "prompt answer_1 completion_2 chosen"),
+        ("conversations system tools chosen rejected", "conversations system chosen rejected"),
+        ("instruction input output history id", "instruction input output history"),
+        ("prompt messages prompt_id", "prompt messages"),
+        ("prompt reference", "prompt"),
+    ],
+)
+def test_columns_are_detected_in_order(present, expected):
+    assert choose_columns(present.split(), None, "a.jsonl") == expected.split()
+
+
+def test_unknown_columns_are_listed():
+    with pytest.raises(RecipeError, match=r"a\.jsonl.*it has title, body"):
+        choose_columns(["title", "body"], None, "a.jsonl")
+    with pytest.raises(RecipeError, match="Did you mean 'body'"):
+        choose_columns(["title", "body"], ["bdy"], "a.jsonl")
+
+
+def test_only_message_contents_change():
+    def row(say):
+        call = {"function": {"name": "find", "arguments": {"text": "kept"}}}
+        parts = [{"type": "text", "text": say("look")}, {"type": "image", "url": "kept"}]
+        messages = [
+            {"role": "user", "name": "kept", "content": parts},
+            {"role": "assistant", "content": None, "tool_calls": [call]},
+            {"role": "tool", "content": "kept"},
+            {"from": "function_call", "value": "kept"},
+            {"from": "observation", "value": "kept"},
+            {"from": "gpt", "value": say("done")},
+        ]
+        spelled = '[{"role":"user","content":"' + say("hi") + '"}]'
+        return {"m": messages, "s": spelled, "meta": {"a": say("deep"), "b": "kept"}, "n": None}
+
+    assert change_row(row(str), ["m", "s", "meta.a", "n", "absent"], str.upper) == row(str.upper)

@@ -73,7 +73,7 @@ CASES = [
     'Calling.\n⟦<tool_call>\n{"name": "get weather"}\nsome words\n</tool_call>⟧',
     "**Bold term**: some *very* good ~~old~~ news.",
     "The ⟦Dvořák⟧ piece is 🔥 for 👩\u200d💻 at 5 ⟦m²⟧ and ⟦x0x⟧ \ufffc too.",
-    "Look:\n⟦| the name | the age |\n|---|:-:|\n| old cat | 12 |⟧\nand\n⟦a b | c d\n--|--\nee | ff⟧",
+    "Look:\n⟦| the name | age |\n|---|:-:|\n| old cat | 12 |⟧\nand\n⟦a b | c d\n--|--\nee | ff⟧",
     '⟦{"a key": "some words",\n "b": [1]}⟧',
     "Note: this is prose (with an aside); it goes on, for a while:",
     "for example, if you like it (or not), return to it later.\nimport duties are high",

@@ -69,7 +69,7 @@ def shared_nllb(tmp_path_factory):
     return folder
 
 
-def train_nllb(folder, steps=200):
+def train_nllb(folder, steps=240):
     """Both languages have the same sources, so only the target tag can tell them apart."""
     import torch
     from transformers import M2M100Config, M2M100ForConditionalGeneration, NllbTokenizer
@@ -80,7 +80,8 @@ def train_nllb(folder, steps=200):
     tokenizer.save_pretrained(folder)
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    model = M2M100ForConditionalGeneration(M2M100Config(vocab_size=len(tokenizer), **_SIZE))
+    config = M2M100Config(vocab_size=len(tokenizer), init_std=0.1, **_SIZE)
+    model = M2M100ForConditionalGeneration(config)
     optimizer, rng = torch.optim.AdamW(model.parameters(), lr=4e-3), random.Random(0)
     for step in range(steps):
         tokenizer.tgt_lang = language = sorted(LEXICONS)[step % 2]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tokenkiln.errors import RecipeError
 from tokenkiln.store.files import read_json
-from tokenkiln.translation.languages import choose, iso_code, parse
+from tokenkiln.translation.languages import choose, iso_code
 from tokenkiln.translation.settings import TranslatorSettings
 from tokenkiln.translation.vocabulary import END, load_vocabulary, vocabulary_file
 
@@ -42,7 +42,7 @@ def find_direction(folder: Path, settings: TranslatorSettings) -> Direction:
         )
     vocabulary_file(folder, settings.model)
     direction = _ADAPTERS[kind](folder, settings)
-    if parse(direction.source) == parse(direction.target):
+    if direction.source == direction.target:
         raise RecipeError(
             f"`source_language` and `target_language` are both {direction.target}. Change one."
         )
@@ -64,7 +64,13 @@ def _both(settings: TranslatorSettings, offered: set[str]) -> tuple[str, str]:
 
 def _nllb_or_m2m100(folder: Path, settings: TranslatorSettings) -> Direction:
     """They share an architecture, and differ in their tags."""
-    if offered := _tags(folder, _M2M100_TAG, *_TOKEN_LISTS):
+    config = read_json(folder / "tokenizer_config.json")
+    if (folder / "vocab.json").exists():
+        offered = _tags(folder, _M2M100_TAG, *_TOKEN_LISTS)
+        if not offered:  # then only its tokenizer's class knows them, which is slow to import
+            from transformers.models.m2m_100.tokenization_m2m_100 import FAIRSEQ_LANGUAGE_CODES
+
+            offered = set(FAIRSEQ_LANGUAGE_CODES[config.get("language_codes", "m2m100")])
         source, target = _both(settings, offered)
         return Direction("M2M100", source, target, (f"__{source}__",), forced=(f"__{target}__",))
     if not (offered := _tags(folder, _NLLB_TAG, *_TOKEN_LISTS, "tokenizer.json")):
@@ -73,7 +79,7 @@ def _nllb_or_m2m100(folder: Path, settings: TranslatorSettings) -> Direction:
             "__en__. Save the model's own tokenizer into its folder."
         )
     source, target = _both(settings, offered)
-    if read_json(folder / "tokenizer_config.json").get("legacy_behaviour"):
+    if config.get("legacy_behaviour"):
         return Direction("NLLB", source, target, after=(END, source), forced=(target,))
     return Direction("NLLB", source, target, before=(source,), forced=(target,))
 

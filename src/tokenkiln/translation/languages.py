@@ -13,14 +13,18 @@ _MOST_LISTED = 20
 
 
 def parse(code: str) -> tuple[str, str | None] | None:
-    """The language's shortest ISO code and its script. None if the code is not well formed."""
+    """The language's shortest ISO code and its script. None if the code is not well formed.
+
+    The chief member of a macrolanguage stands for it: arb is ar.
+    """
     from langcodes import Language
 
     try:
         tag = Language.get(code)
     except ValueError:
         return None
-    if not (language := tag.prefer_macrolanguage().language):
+    language = tag.prefer_macrolanguage().language
+    if not language or tag.extlangs or tag.variants:  # where a misspelt script ends up
         return None
     script = tag.maximize().script
     return _SAME.get(language, language), _SAME_SCRIPT.get(script or "", script)
@@ -40,12 +44,20 @@ def choose(code: str, offered: Iterable[str], key: str, model: str) -> str:
         related = [choice for choice in choices if iso_code(choice) == wanted[0]]
         exact = [choice for choice in related if parse(choice) == wanted]
         if exact:
-            return min(exact, key=lambda choice: (choice.lower() != code.lower(), len(choice)))
+            return min(exact, key=lambda choice: _differences(code, choice))
         if len(related) == 1 and code.isalpha():
             return related[0]
     raise RecipeError(
         f"`{key}`: the model {model} has no language '{code}'. {_advice(code, related, choices)}"
     )
+
+
+def _differences(code: str, choice: str) -> tuple[bool, bool]:
+    """Tells Dari (fa-AF) from Persian, and Twi from Akan."""
+    from langcodes import Language
+
+    first, second = Language.get(code), Language.get(choice)
+    return first.territory != second.territory, first.language != second.language
 
 
 def _advice(code: str, related: list[str], choices: list[str]) -> str:

@@ -78,7 +78,7 @@ def around_spans(segment: Masked) -> list[Part]:
 
 
 def halves(segment: Masked, *, anywhere: bool) -> list[Part] | None:
-    """Cut at the pause nearest the middle. With `anywhere`, failing that, at a space or in a word."""
+    """Cut at the pause nearest the middle. With `anywhere`, else at a space or in a word."""
     size = len(segment.text)
     for pattern in [*_PAUSES, _SPACE] if anywhere else _PAUSES:
         ends = [match.end() for match in pattern.finditer(segment.text)]

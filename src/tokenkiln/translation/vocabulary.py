@@ -13,7 +13,7 @@ _SENTENCEPIECE_FILES = ("source.spm", "sentencepiece.bpe.model", "spiece.model")
 
 
 class Vocabulary:
-    """Pieces are strings. Whatever the model lacks is UNKNOWN, and so is a spelled control token."""
+    """Pieces are strings. What the model lacks is UNKNOWN, and so is a spelled control token."""
 
     control: frozenset[str] = _CONTROL
 

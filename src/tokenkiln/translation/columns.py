@@ -6,31 +6,21 @@ from typing import Any
 
 import orjson
 
+from tokenkiln.chat.layouts import LAYOUTS, RESPONSES
+from tokenkiln.chat.messages import REASONING_KEYS
 from tokenkiln.errors import RecipeError, suggestion
 from tokenkiln.sources.rows import Row
 
 Change = Callable[[str], str]
 
 _ANSWER = re.compile(r"chosen|rejected|(?:response|answer|completion)_\d+")
-_CHAT_LAYOUTS = [
-    ("messages",),
-    ("conversations",),
-    ("conversation",),
-    ("chosen", "rejected"),
-    ("instruction",),
-    ("query", "response"),
-    ("question", "answer"),
-    ("question", "response"),
-    ("prompt", "completion"),
-    ("prompt", "response"),
-    ("prompt", "answer"),
-    ("input", "output"),
-]
-_BESIDE_A_LAYOUT = ("system", "system_prompt", "history", "context", "prompt", "question", "query")
-_CHAT_COLUMNS = {*_BESIDE_A_LAYOUT, *(name for layout in _CHAT_LAYOUTS for name in layout)}
-_CONTENT_KEYS = ("content", "value", "text", "reasoning_content", "reasoning", "thinking", "think")
+_QUESTIONS = set(LAYOUTS["prompt_response"])
+_WHOLE_LAYOUTS = {name for names in LAYOUTS.values() for name in names} - _QUESTIONS
+_BESIDE_A_LAYOUT = {"system", "system_prompt", "history", "context", "chosen", "rejected"}
+_CHAT_COLUMNS = {*_QUESTIONS, *_WHOLE_LAYOUTS, *RESPONSES, *REASONING_KEYS, *_BESIDE_A_LAYOUT}
+_CONTENT_KEYS = ("content", "value", "text", "refusal", *REASONING_KEYS)
 _TOOL_ROLE = re.compile(r"(?i)tool|function|observation|ipython")
-_TEXT_PARTS = ("text", "input_text", "output_text", "thinking")
+_TEXT_PARTS = ("text", "input_text", "output_text", "refusal", "thinking")
 
 
 def choose_columns(present: Collection[str], chosen: Sequence[str] | None, file: str) -> list[str]:
@@ -58,7 +48,8 @@ def _detect(names: set[str]) -> set[str]:
             return layout
     if "prompt" in names and (answers := set(filter(_ANSWER.fullmatch, names))):
         return {"prompt", *answers}
-    if any(names.issuperset(layout) for layout in _CHAT_LAYOUTS):
+    is_exchange = names & _QUESTIONS and names.intersection(RESPONSES)
+    if is_exchange or names & _WHOLE_LAYOUTS or {"chosen", "rejected"} <= names:
         return names & _CHAT_COLUMNS
     return names & {"prompt"}
 

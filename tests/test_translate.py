@@ -22,7 +22,6 @@ from tokenkiln.store.files import digest_bytes
 from tokenkiln.store.locks import is_held, locked
 from tokenkiln.store.workspace import Workspace
 from tokenkiln.translation import chunks
-from tokenkiln.translation.models import convert
 from tokenkiln.translation.settings import TranslatorSettings
 from tokenkiln.translation.setup import resolve
 
@@ -230,8 +229,11 @@ def test_changed_bytes_need_a_new_stage_version(direct, recipe):
         files = (path for entry in direct.entries(stage.name) for path in entry.glob("[!.]*"))
         content = b"".join(sorted(path.read_bytes() for path in files))
         digests[stage.name, stage.version] = digest_bytes(content)[:12]
-    assert convert.version == 1
-    assert digests == {}
+    assert digests == {
+        ("extract", 1): "755167743f0f",
+        ("cut", 1): "92f00098a5c2",
+        ("translate", 1): "06d9e259969b",
+    }
 
 
 def sub_flows(project):

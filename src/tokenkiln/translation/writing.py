@@ -94,7 +94,7 @@ def _groups(items: Iterator[Any], size: int) -> Iterator[Iterator[Any]]:
 def _batches(rows: TranslatedRows, serialised: str) -> Iterator[pa.RecordBatch]:
     """Of a fixed number of rows, so that the files don't depend on how the sources were cut."""
     schema = _schema(serialised)
-    held = schema.empty_table()
+    held = pa.Table.from_batches([], schema)
     for table in _tables(rows, schema):
         held = pa.concat_tables([held, table])
         while len(held) >= _BATCH_ROWS:

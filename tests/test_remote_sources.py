@@ -4,6 +4,7 @@ import base64
 import gzip
 import json
 import logging
+import shutil
 import traceback
 import zipfile
 
@@ -104,6 +105,16 @@ def test_an_index_page_serves_as_a_folder(run, web, ending):
     web.files |= {"/d/b.jsonl.gz": gzip.compress(rows("dog")), "/d/README.md": b"x"}
     web.files["/outside.jsonl"] = rows("no")
     assert run(path=web.url + ending) == (["cat", "dog"], 2)
+
+
+def test_a_versioned_output_gives_its_current_rows_here_or_at_a_url(run, direct):
+    folder = direct.folder / "earlier"
+    for version, text in (("a" * 32, "old"), ("b" * 32, "new")):
+        (direct.folder / "a.jsonl").write_bytes(rows(text))
+        run(path="a.jsonl")
+        shutil.copytree(direct.out, folder / "versions" / version)
+        (folder / "CURRENT").write_text(version)
+    assert run(path=folder)[0] == run(path=f"file://{folder}")[0] == ["new"]
 
 
 def test_bad_rows_are_named_by_their_url(direct, web, tiny_tokenizer):

@@ -4,6 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tokenkiln.errors import RecipeError
+from tokenkiln.output.locating import CURRENT
 from tokenkiln.output.manifest import MANIFEST
 from tokenkiln.remote.downloading import Listing
 from tokenkiln.remote.filesystems import list_url
@@ -12,7 +13,7 @@ from tokenkiln.remote.web import UNVERSIONED
 from tokenkiln.sources.discovery import find_files, passed_over
 from tokenkiln.sources.specs import PathSource
 
-_LAYOUT_FILES = (MANIFEST, "dataset_dict.json", "state.json")
+_LAYOUT_FILES = (MANIFEST, CURRENT, "dataset_dict.json", "state.json")
 
 
 def list_location(source: PathSource, output: str) -> Listing:

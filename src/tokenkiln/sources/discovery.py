@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tokenkiln.errors import DataError, RecipeError, suggestion
+from tokenkiln.output.locating import current_folder
 from tokenkiln.output.manifest import is_dataset
 from tokenkiln.sources.streams import detect_encoding, open_text
 from tokenkiln.store.files import read_json
@@ -117,7 +118,7 @@ class _Search:
             yield from self._folder(path)
 
     def _folder(self, folder: Path) -> Iterator[Path]:
-        if is_dataset(folder):
+        if is_dataset(folder := current_folder(folder)):
             yield from self._prepared(folder)
         elif splits := read_json(folder / "dataset_dict.json").get("splits"):
             yield from self._folder(folder / self._choose_split(folder, splits))

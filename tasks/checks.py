@@ -1,16 +1,14 @@
-"""The checks that a recipe asks for: decontamination and filters, each cached for each shard."""
+"""The checks that a recipe asks for: decontamination and filters, each cached for each shard.
+
+Each imports its stage when it is asked for, so that a run without any starts no later.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from importlib.metadata import version
 
-from tokenkiln.curation.decontamination import decontaminate, index_evaluations
-from tokenkiln.curation.languages import check_languages, keep_languages
 from tokenkiln.curation.options import Filters, Quality, source_names
-from tokenkiln.curation.quality import WEIGHTS, keep_quality, train_classifier
 from tokenkiln.curation.references import Reference
-from tokenkiln.curation.rules import Rules, apply_rules
-from tokenkiln.curation.user_function import Origin, find_function, keep_by_function
 from tokenkiln.errors import DataError
 from tokenkiln.records.account import Account
 from tokenkiln.records.tables import Table
@@ -33,10 +31,14 @@ class Check:
 def prepare_checks(kiln: Kiln, recipe: TokenRecipe) -> list[Check]:
     """In the order in which their reasons count. A mistake in their settings fails here."""
     checks = [_decontamination(kiln, recipe)] if recipe.decontaminate else []
-    return checks + list(_filters(kiln, recipe, recipe.filters or Filters()))
+    return [*checks, *_filters(kiln, recipe, recipe.filters)] if recipe.filters else checks
 
 
 def _filters(kiln: Kiln, recipe: TokenRecipe, filters: Filters) -> Iterator[Check]:
+    from tokenkiln.curation.languages import check_languages, keep_languages
+    from tokenkiln.curation.rules import Rules, apply_rules
+    from tokenkiln.curation.user_function import Origin, find_function, keep_by_function
+
     rules = Rules(**{rule.name: getattr(filters, rule.name) for rule in fields(Rules)})
     if rules != Rules():
         yield Check(lambda piece, data: apply_rules(data, rules))
@@ -54,6 +56,8 @@ def _filters(kiln: Kiln, recipe: TokenRecipe, filters: Filters) -> Iterator[Chec
 
 
 def _quality(kiln: Kiln, recipe: TokenRecipe, quality: Quality) -> Check:
+    from tokenkiln.curation.quality import WEIGHTS, keep_quality, train_classifier
+
     good, bad = (
         [shard for file in _references(kiln, recipe, sources).values() for shard in file]
         for sources in (quality.good, quality.bad)
@@ -64,6 +68,8 @@ def _quality(kiln: Kiln, recipe: TokenRecipe, quality: Quality) -> Check:
 
 
 def _decontamination(kiln: Kiln, recipe: TokenRecipe) -> Check:
+    from tokenkiln.curation.decontamination import decontaminate, index_evaluations
+
     files = _references(kiln, recipe, recipe.decontaminate)
     index = kiln.build(index_evaluations(list(files.values()), recipe.decontaminate_words))
     for file, rows in zip(files, index.facts["unmatchable"], strict=True):

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
-from tokenkiln.curation.minhash import SignedShard, match, minhash
 from tokenkiln.curation.options import source_names
 from tokenkiln.curation.selection import SAMPLES, JudgedShard, select, token_columns
 from tokenkiln.curation.texts import own_text, record_of_row, whole_text
@@ -93,6 +92,8 @@ def _count_duplicates(
 def _match(
     kiln: Kiln, encoded: Encoded, kept: list[FileRef | None], threshold: float, parts: int
 ) -> list[Entry]:
+    from tokenkiln.curation.minhash import SignedShard, match, minhash
+
     library = version("rensa")
     signatures = _judge(kiln, encoded, Check(lambda piece, data: minhash(data, library)))
     shards = list(map(SignedShard, encoded.tables, signatures, kept))

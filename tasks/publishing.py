@@ -75,7 +75,7 @@ def assemble(
     account = kiln.account
     description = {
         "kind": product.kind,
-        "recipe": recipe.model_dump(mode="json", exclude={"output"}),
+        "recipe": recipe.described(),
         "sources": corpus.provenance,
         **product.facts,
         "records": account.counts.model_dump(),

@@ -62,7 +62,7 @@ def decontaminate(out: Path, data: Table, index: Entry) -> Facts:
         for texts, files in runs.search(Words(list(map(whole_text, records)))):
             leaks[texts, files] = True
         hits[:] += leaks.sum(axis=0)
-        return [leaks.any(axis=1)]
+        return [np.asarray(leaks.any(axis=1))]
 
     return write_verdicts(out, data, ["contaminated"], judge) | {"hits": hits.tolist()}
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from tokenkiln.curation.minhash import near_duplicates
 from tokenkiln.curation.verdicts import read_verdicts
 from tokenkiln.records.ordering import occurrences
 from tokenkiln.records.ragged import Array
@@ -68,4 +67,6 @@ def _failures(
     if counts:
         yield "duplicate", rows[occurrences(shard.index, len(rows), counts) > 0], None
     if matches:
+        from tokenkiln.curation.minhash import near_duplicates
+
         yield "near_duplicate", *near_duplicates(matches, shard.index)

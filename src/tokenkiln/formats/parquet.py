@@ -13,7 +13,7 @@ from tokenkiln.store.workspace import Entry
 NEEDS_DATA = False
 _GROUP_TOKENS = 2**21
 # TRL's names: under any other, it would ignore the mask and train on every token.
-_COLUMNS = {"tokens": ("input_ids", np.dtype("int32")), "mask": ("assistant_masks", np.dtype("i1"))}
+_COLUMNS = {"tokens": ("input_ids", "int32"), "mask": ("assistant_masks", "int8")}
 
 
 def write(export: Export, build_all: BuildAll) -> list[Entry]:
@@ -28,16 +28,16 @@ def to_parquet(out: Path, records: Span, split: str, number: int) -> Facts:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    def as_lists(column: Ragged, dtype: np.dtype[np.generic]) -> pa.Array:
+    def as_lists(column: Ragged, dtype: str) -> pa.Array:
         # From buffers, because pa.array would import pandas.
-        kind, values = pa.from_numpy_dtype(dtype), pa.py_buffer(column.values.astype(dtype))
+        kind, values = pa.type_for_alias(dtype), pa.py_buffer(column.values.astype(dtype))
         flat = pa.Array.from_buffers(kind, len(column.values), [None, values])
         buffers = [None, pa.py_buffer(column.offsets.astype(np.int32))]
         return pa.Array.from_buffers(pa.list_(kind), len(column), buffers, children=[flat])
 
     columns = {name: _described(name) for name in records.dtypes if name.endswith(tuple(_COLUMNS))}
     schema = pa.schema(
-        {title: pa.list_(pa.from_numpy_dtype(dtype)) for title, dtype in columns.values()}
+        {title: pa.list_(pa.type_for_alias(dtype)) for title, dtype in columns.values()}
     )
     path = new_file(out, f"parquet/{split}/data-{number:05d}.parquet")
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:
@@ -51,7 +51,7 @@ def to_parquet(out: Path, records: Span, split: str, number: int) -> Facts:
     return {}
 
 
-def _described(column: str) -> tuple[str, np.dtype[np.generic]]:
+def _described(column: str) -> tuple[str, str]:
     prefix, _, kind = column.rpartition("-")
     name, dtype = _COLUMNS[kind]
     return f"{prefix}_{name}" if prefix else name, dtype

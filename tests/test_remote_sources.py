@@ -18,6 +18,7 @@ from tokenkiln.remote.folders import list_location
 from tokenkiln.remote.urls import public_url
 from tokenkiln.sources.specs import PathSource
 from tokenkiln.store.files import files_under
+from tokenkiln.summary import StageCounts
 
 CARD = b"""---
 configs:
@@ -43,7 +44,7 @@ def run(direct, tiny_tokenizer):
         run.warnings = summary.warnings
         run.provenance = json.loads((direct.out / "manifest.json").read_text())["sources"][0]
         texts = [row["text"] for path in direct.out.glob("train/data*") for row in read_jsonl(path)]
-        return sorted(texts), summary.stages["download"].built
+        return sorted(texts), summary.stages.get("download", StageCounts()).built
 
     return run
 

@@ -1,5 +1,6 @@
 """What the report says of the tokens, measured on the first records: after a shuffle, a sample."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -15,6 +16,7 @@ MEASURED_RECORDS = 100_000
 _COUNTED_TOKENS = 2**20
 _DECODED_RECORDS, _DECODED_TOKENS = 100, 160
 _SHOWN_RECORDS, _SHOWN_TOKENS = 5, 400
+_QUANTILES = (("least", 0), ("median", 0.5), ("95th percentile", 0.95), ("most", 1))
 
 
 @stage("survey", version=1)
@@ -25,18 +27,17 @@ def survey(
     lengths = np.concatenate([np.diff(table.offsets(main, a, b)) for table, a, b in records.slices])
     counted = np.concatenate(list(records.values(main, 0, _COUNTED_TOKENS)))
     size = tokens = 0
-    for index in range(min(len(records), _DECODED_RECORDS)):
-        # From the middle, since starts are often titles or a template's preamble.
-        start = max(0, int(lengths[index]) - _DECODED_TOKENS) // 2
-        ids = _values(records, index, main, start, start + _DECODED_TOKENS)
-        ids = ids[~np.isin(ids, special_ids)]
-        size, tokens = size + len(encoder.decode(ids.tolist()).encode()), tokens + len(ids)
-    quantiles = np.percentile(lengths, [0, 50, 95, 100], method="nearest").tolist()
+    specials = set(special_ids)
+    for batch in records.records(0, _DECODED_RECORDS).batches(main):
+        for record in batch[main]:
+            # From the middle, since starts are often titles or a template's preamble.
+            middle = record[max(0, len(record) - _DECODED_TOKENS) // 2 :][:_DECODED_TOKENS]
+            ids = [token for token in middle.tolist() if token not in specials]
+            size, tokens = size + len(encoder.decode(ids).encode()), tokens + len(ids)
+    lengths.sort()
     return {
         "records": len(records),
-        "lengths": dict(
-            zip(("least", "median", "95th percentile", "most"), quantiles, strict=True)
-        ),
+        "lengths": {name: int(lengths[round(at * (len(lengths) - 1))]) for name, at in _QUANTILES},
         "histogram": _histogram(lengths),
         "unknown_rate": None if unknown_id is None else float(np.mean(counted == unknown_id)),
         "bytes_per_token": size / tokens if tokens else None,
@@ -49,7 +50,7 @@ def survey(
 
 def _histogram(lengths: Array) -> list[tuple[int, int]]:
     """The least length and the count of each bin. Two bins span a doubling."""
-    edges = np.unique(np.ceil(2 ** (np.arange(80) / 2)).astype(np.int64))
+    edges = np.array(sorted({math.ceil(2 ** (step / 2)) for step in range(80)}))
     bins = np.searchsorted(edges, np.maximum(lengths, 1), "right") - 1
     counts = np.bincount(bins)
     return [(int(edges[n]), int(counts[n])) for n in range(bins.min(), len(counts))]

@@ -32,9 +32,11 @@ $(BIN)/python:
 
 $(VENV)/.core: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
+	$(BIN)/python -m compileall -q src flows tasks blocks
 	touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[dev]'
 	$(BIN)/python -m pip install --quiet --no-deps $(TEST_ONLY)
+	$(BIN)/python -m compileall -q src flows tasks blocks
 	touch $@ $(VENV)/.core

@@ -3,12 +3,14 @@
 import os
 import pkgutil
 import platform
+import subprocess
 import sys
 from importlib import import_module
 
 import benchmarks
-from benchmarks.harness import stop_server
+from benchmarks.harness import HERE, stop_server
 
+SOURCES = ("src", "flows", "tasks", "blocks")
 NAMES = [
     module.name.removeprefix("bench_")
     for module in pkgutil.iter_modules(benchmarks.__path__)
@@ -21,6 +23,10 @@ def main(wanted: list[str]) -> None:
     if any(name not in NAMES for name, _, _ in chosen):
         sys.exit(f"usage: python -m benchmarks [{' | '.join(NAMES)}]...")
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    # As pip does for an installed package, the peers included.
+    subprocess.run(
+        [sys.executable, "-m", "compileall", "-q", *SOURCES], cwd=HERE.parent, check=True
+    )
     try:
         for name, _, part in chosen:
             getattr(import_module(f"benchmarks.bench_{name}"), part or "main")()

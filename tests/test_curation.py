@@ -105,7 +105,10 @@ def test_the_result_does_not_depend_on_how_the_work_is_divided(run, direct, monk
     assert data_files(direct.out) == whole
     # A change in these needs new versions of the stages that caused it.
     signatures = (entry / "by_record.bin" for entry in direct.entries("minhash"))
-    assert digest_bytes(max((path.read_bytes() for path in signatures), key=len))[:12] == "700f50d084ad"
+    assert (
+        digest_bytes(max((path.read_bytes() for path in signatures), key=len))[:12]
+        == "700f50d084ad"
+    )
     assert digest_bytes("".join(kept).encode())[:12] == "9ee3e2a6d14a"
 
 

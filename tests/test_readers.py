@@ -136,9 +136,10 @@ def test_archives_are_read_whole_or_refused(kind):
     halves = [COMPRESSORS[kind](as_jsonl(half).encode()) for half in (texts[:9], texts[9:])]
     packed = b"".join(halves)
     assert read(f"a.jsonl.{kind}", packed) == (texts, {})
-    for end in (len(packed) // 2, len(packed) - 2):
-        with pytest.raises(DataError, match=f"a.jsonl.{kind}: .*truncated"):
-            read(f"a.jsonl.{kind}", packed[:end])
+    second_stream_damaged = halves[0] + b"??" + halves[1][2:]
+    for damaged in (packed[: len(packed) // 2], packed[:-2], second_stream_damaged):
+        with pytest.raises(DataError, match=f"a.jsonl.{kind}: .*truncated or damaged"):
+            read(f"a.jsonl.{kind}", damaged)
 
 
 def test_tables_are_read_whole_or_refused():

@@ -67,8 +67,8 @@ class _Bars(Progress):
         self.display.update(row.id, advance=size if row.fields["in_bytes"] else 1, done=done)
         is_next_tenth = done * 10 // tasks > (done - 1) * 10 // tasks
         if not self.console.is_terminal and is_next_tenth and (row.elapsed or 0) > 2:
-            left = f"{row.time_remaining or 0:.0f} s left"
-            self.console.print(f"{stage}: {done}/{tasks}, {_Rate().render(row)}, {left}")
+            pace = f", {_Rate().render(row)}, {row.time_remaining or 0:.0f} s left"
+            self.console.print(f"{stage}: {done}/{tasks}{pace if row.speed else ''}")
 
 
 @contextmanager

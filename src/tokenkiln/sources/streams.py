@@ -1,6 +1,5 @@
 """Opening a file as bytes or text, whatever its compression and encoding."""
 
-import bz2
 import codecs
 import gzip
 import io
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
 from tokenkiln.errors import DataError
+from tokenkiln.sources.multistream import open_bz2, open_xz
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -69,9 +69,9 @@ def _opened(path: Path, compression: str | None) -> io.IOBase:
         case "gz":
             return gzip.open(path)
         case "bz2":
-            return bz2.open(path)
+            return open_bz2(path.open("rb"))
         case "xz":
-            return lzma.open(path)
+            return open_xz(path.open("rb"))
         case "zst":  # large corpora are often packed with --long=31
             return zstd.open(path, options={zstd.DecompressionParameter.window_log_max: 31})
     return path.open("rb")

@@ -11,9 +11,9 @@ from itertools import accumulate
 from pathlib import Path
 
 from tokenkiln.errors import DataError
-from tokenkiln.sources.bz2_files import open_bz2
 from tokenkiln.sources.cutting import best_end, size_bounds
 from tokenkiln.sources.loading import InputFile
+from tokenkiln.sources.multistream import open_bz2
 from tokenkiln.sources.rows import Reading
 from tokenkiln.sources.shards import Shard
 from tokenkiln.sources.streams import compression_of, detect_encoding, open_bytes, open_text

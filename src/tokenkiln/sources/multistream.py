@@ -1,22 +1,25 @@
-"""Reading bz2 files of several streams."""
+"""Reading bz2 and xz files of several streams."""
 
 import bz2
 import io
-from collections.abc import Iterator
+import lzma
+from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
 from tokenkiln.store.files import BLOCK_BYTES
 
+_Decompressor = Callable[[], bz2.BZ2Decompressor | lzma.LZMADecompressor]
 
-class StrictBz2(io.RawIOBase):
-    """bz2.open takes a damaged later stream for trailing garbage, and ends without a word.
 
-    This raises OSError there, and EOFError for a truncated file. It closes the file that it reads.
+class _Streams(io.RawIOBase):
+    """bz2.open and lzma.open take a damaged later stream for trailing garbage, and just end.
+
+    This raises an error there, and EOFError for a truncated file. It closes the file that it reads.
     """
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file, self._blocks, self._held = file, _decompressed(file), memoryview(b"")
-        self._position = 0
+    def __init__(self, file: BinaryIO, decompressor: _Decompressor) -> None:
+        self._file, self._decompressor, self._position = file, decompressor, 0
+        self._blocks, self._held = _decompressed(file, decompressor), memoryview(b"")
 
     def readable(self) -> bool:
         return True
@@ -29,9 +32,10 @@ class StrictBz2(io.RawIOBase):
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         if (offset, whence) != (0, io.SEEK_SET):
-            raise io.UnsupportedOperation("A bz2 file can only be rewound.")
+            raise io.UnsupportedOperation("An archive can only be rewound.")
         self._file.seek(0)
-        self._blocks, self._held, self._position = _decompressed(self._file), memoryview(b""), 0
+        self._blocks = _decompressed(self._file, self._decompressor)
+        self._held, self._position = memoryview(b""), 0
         return 0
 
     def readinto(self, buffer: Any) -> int:
@@ -47,15 +51,19 @@ class StrictBz2(io.RawIOBase):
 
 
 def open_bz2(file: BinaryIO) -> io.BufferedReader:
-    return io.BufferedReader(StrictBz2(file))
+    return io.BufferedReader(_Streams(file, bz2.BZ2Decompressor))
 
 
-def _decompressed(file: BinaryIO) -> Iterator[bytes]:
+def open_xz(file: BinaryIO) -> io.BufferedReader:
+    return io.BufferedReader(_Streams(file, lzma.LZMADecompressor))
+
+
+def _decompressed(file: BinaryIO, decompressor: _Decompressor) -> Iterator[bytes]:
     data = b""
     while data := data or file.read(2**16):
         if not (data := data.lstrip(b"\0\r\n")):  # padding after a stream
             continue
-        stream = bz2.BZ2Decompressor()
+        stream = decompressor()
         while not stream.eof:
             if stream.needs_input and not (data := data or file.read(2**16)):
                 raise EOFError("it ends in the middle of a stream")

@@ -3,6 +3,7 @@
 from itertools import groupby
 
 import numpy as np
+import pytest
 from tokenizers import AddedToken, Tokenizer
 
 import tokenkiln
@@ -52,8 +53,10 @@ TOOL_CHAT = {
 }
 
 
-def make_chat_tokenizer(folder):
+@pytest.fixture(scope="session")
+def chat_tokenizer(tmp_path_factory):
     """The tiny tokenizer with control tokens. As in Qwen3, <think> is added but not special."""
+    folder = tmp_path_factory.mktemp("chat-tokenizer")
     path = str(train_tokenizer(folder) / "tokenizer.json")
     tokenizer = Tokenizer.from_file(path)
     tokenizer.add_special_tokens(CONTROLS)

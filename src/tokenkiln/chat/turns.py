@@ -8,6 +8,7 @@ last mark, it ends where the template's text starts to depend on what follows.
 import re
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from functools import cached_property
 from itertools import accumulate
 from os.path import commonprefix
 from typing import Any
@@ -68,7 +69,7 @@ def _ending_in(text: str, message: int, kind: int) -> str:
 class TurnFinder:
     def __init__(self, template: ChatTemplate, controls: Controls) -> None:
         self._template = template
-        self._end_token = template.variables.get("eos_token")
+        self._eos: str | None = template.variables.get("eos_token")
         self._tag_next = re.compile(rf"\s*(?:{controls.pattern.pattern}|{TAG.pattern})")
 
     def find(self, marked: Conversation, *, prompt: bool) -> Turns:
@@ -88,38 +89,53 @@ class TurnFinder:
 
     def _start(self, marked: Conversation, at: int, text: str, before: Span) -> int:
         history, anchor = marked.messages[:at], text[slice(*before)]
-        opening = self._after(anchor, history, marked, prompt=True)
-        if opening == self._after(anchor, history, marked):  # it has no generation prompt
+        opening = self._after(anchor, Conversation(history, marked.tools), prompt=True)
+        if opening is None or opening == self._after(anchor, Conversation(history, marked.tools)):
+            # It has no generation prompt, so take what it writes before any answer.
             answer = Message(role=ASSISTANT, content=mark(at, CONTENT))
-            opening = self._after(anchor, [*history, answer], marked).split(answer["content"])[0]
+            answered = self._after(anchor, Conversation([*history, answer], marked.tools))
+            opening = (answered or "").split(answer["content"])[0]
         return before[1] + len(_shared(opening, text[before[1] :]))
 
     def _end(self, marked: Conversation, at: int, text: str, last: Span) -> int:
-        messages, rest = marked.messages[: at + 1], text[last[1] :]
+        messages = marked.messages[: at + 1]
         if at + 1 == len(marked.messages):
             messages.append(Message(role=USER, content="."))
-        closing = _shared(self._after(text[slice(*last)], messages, marked) or rest, rest)
-        closing = MARK.split(closing)[0]
-        if self._end_token and self._end_token in closing:
-            closing = closing[: closing.index(self._end_token)] + self._end_token
-        elif closing.strip():
-            closing = closing.rstrip()
-        elif tag := self._tag_next.match(rest):  # an end token that depends on what follows
-            closing = tag[0]
-        return last[1] + len(closing)
+        later = (m.start() for m in MARK.finditer(text, last[1]) if unmark(m[1])[0] != at)
+        rest = text[last[1] : next(later, len(text))]
+        otherwise = self._after(text[slice(*last)], Conversation(messages, marked.tools))
+        if otherwise is None:
+            ends = [rest.index(token) + len(token) for token in self._end_tokens if token in rest]
+            return last[1] + min(ends, default=len(rest) if len(messages) > at + 1 else 0)
+        closing = _shared(otherwise, rest)
+        if self._eos and self._eos in closing:
+            return last[1] + closing.index(self._eos) + len(self._eos)
+        # The end token itself may depend on what follows: gpt-oss has another for the last turn.
+        tag = self._tag_next.match(rest, len(closing.rstrip()))
+        is_open = not closing.rstrip().endswith(self._end_tokens)
+        if tag and is_open and (not closing.strip() or tag[0].strip() in self._end_tokens):
+            return last[1] + tag.end()
+        return last[1] + len(closing.rstrip() or closing)
+
+    @cached_property
+    def _end_tokens(self) -> tuple[str, ...]:
+        """The tokenizer's, and the tag that follows a plain answer."""
+        roles = (USER, ASSISTANT, USER)
+        chat = [Message(role=role, content=mark(at, CONTENT)) for at, role in enumerate(roles)]
+        tag = self._tag_next.match(self._after(mark(1, CONTENT), Conversation(chat)) or "")
+        return tuple(filter(None, [self._eos, tag[0].strip() if tag else None]))
 
     def _after(
-        self, anchor: str, messages: list[Message], whole: Conversation, *, prompt: bool = False
-    ) -> str:
-        """What follows a mark when only these messages are rendered; nothing if they can't be."""
-        if not messages:
-            return ""
+        self, anchor: str, conversation: Conversation, *, prompt: bool = False
+    ) -> str | None:
+        """What follows a mark in another conversation's text, if it has a text with that mark."""
+        if not conversation.messages:
+            return None
         try:
-            fitted, _ = self._template.fit(Conversation(messages, whole.tools))
-            text = self._template.render(fitted, prompt=prompt)
+            text = self._template.render(self._template.fit(conversation)[0], prompt=prompt)
         except BadRow:
-            return ""
-        return text.partition(anchor)[2] if anchor else text
+            return None
+        return text[text.index(anchor) + len(anchor) :] if anchor in text else None
 
 
 def _shared(first: str, second: str) -> str:

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -108,6 +109,20 @@ def test_ids_at_a_control_tokens_edge_are_the_references(direct, scheme):
     run(direct, folder, rows, chat_template=template_file(direct, source))
     expected = by_transformers(PreTrainedTokenizerFast(tokenizer_object=backend), rows, source)
     assert sorted(records(direct.out)) == expected
+
+
+def test_ids_follow_the_tokenizers_class_where_transformers_overrides_the_file(
+    direct, chat_tokenizer
+):
+    folder = shutil.copytree(chat_tokenizer, direct.folder / "qwen")
+    settings = {"tokenizer_class": "Qwen2Tokenizer", "chat_template": CHATML}
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    rows = [chat("12 nai\u0308ve", "a")]  # the class splits digits and composes accents
+    run(direct, folder, rows, chat_template=None)
+    assert records(direct.out) == by_transformers(
+        AutoTokenizer.from_pretrained(folder), rows, CHATML
+    )
+    assert "naïve" in shown(direct.out)[0]
 
 
 def test_a_template_that_rewrites_earlier_turns_is_masked_and_its_loss_counted(

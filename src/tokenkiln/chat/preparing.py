@@ -1,11 +1,11 @@
 """The stage `template`: find a chat template, and learn how it meets the tokenizer."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import orjson
 from jinja2 import TemplateSyntaxError
 
 from tokenkiln.chat.controls import TAG, Controls
@@ -15,18 +15,17 @@ from tokenkiln.chat.reasoning import TAGS
 from tokenkiln.chat.rendering import ChatFormat
 from tokenkiln.chat.sandbox import compile_template
 from tokenkiln.chat.template import Abilities, ChatTemplate
+from tokenkiln.chat.vocabulary import adapt
 from tokenkiln.errors import RecipeError, suggestion
 from tokenkiln.sources.rows import BadRow
-from tokenkiln.store.files import digest_bytes, digest_json, read_json
+from tokenkiln.store.files import read_json
 from tokenkiln.store.stages import Facts, Job, stage
 from tokenkiln.store.workspace import Entry
 from tokenkiln.tokenizers.definition import (
     ROLES,
-    protect,
     read_settings,
-    unhide,
 )
-from tokenkiln.tokenizers.encoder import DEFINITION, FOLDER, Encoder, Tokenizer
+from tokenkiln.tokenizers.encoder import FOLDER, Encoder, Tokenizer
 
 BUILT_IN = ("chatml", "llama3", "cortex")
 TEMPLATE_FILE = f"{FOLDER}/chat_template.jinja"
@@ -44,13 +43,16 @@ def preparation(setting: str | None, variables: Mapping[str, Any], tokenizer: To
     }
     specials = {name: facts[f"{role}_id"] for role, name in named.items()} | facts["special_tokens"]
     template = ChatTemplate(source, named | dict(variables))
-    return prepare(template, tokenizer.encoder, specials).about(Path(setting or "own").name)
+    loading = {"files": tokenizer.files, "transformers": version("transformers")}
+    return prepare(template, tokenizer.encoder, specials, loading).about(
+        Path(setting or "own").name
+    )
 
 
 def chat_format(job: Job, prepared: Entry, *, drop_unsupported: bool) -> ChatFormat:
     facts, encoder = prepared.facts, job.arguments["encoder"]
-    if facts["digest"]:
-        encoder = replace(encoder, digest=facts["digest"], prepared=prepared.path)
+    if facts["engine"]:
+        encoder = replace(encoder, prepared=prepared.path, **facts["engine"])
     return ChatFormat(
         replace(job.arguments["template"], abilities=Abilities(**facts["abilities"])),
         Controls(facts["controls"], tuple(facts["strip_left"]), tuple(facts["strip_right"])),
@@ -98,45 +100,20 @@ def _default(settings: Json) -> str:
 
 
 @stage("template", version=1)
-def prepare(out: Path, template: ChatTemplate, encoder: Encoder, specials: dict[str, int]) -> Facts:
+def prepare(
+    out: Path, template: ChatTemplate, encoder: Encoder, specials: dict[str, int], loading: Json
+) -> Facts:
+    """`loading` is only for the key: it is what decides how transformers loads the tokenizer."""
     template = replace(template, abilities=_checked_abilities(template))
     (out / FOLDER).mkdir()
     (out / TEMPLATE_FILE).write_text(template.source, "utf-8")
     plain = sample(template, PLAIN)
     written = "\n".join([template.source, plain, sample(template, FULL), *TAGS])
-
-    definition = read_json(encoder.prepared / DEFINITION)
-    added = {unhide(token["content"]): token for token in definition.get("added_tokens", ())}
-    # Added tokens are also ordinary words, runs of spaces and HTML tags, which text may spell.
-    unflagged = {
-        text: token
-        for text, token in added.items()
-        if TAG.fullmatch(text) and (text in written or "|" in text) and not token["special"]
-    }
-    controls = {text: token["id"] for text, token in unflagged.items()} | specials
-    controls = {text: number for text, number in controls.items() if len(text.strip()) > 1}
-    first_only = [
-        step for step in _pre_tokenizers(definition) if step.get("prepend_scheme") == "first"
-    ]
-    digest = None
-    if unflagged or first_only:
-        for step in first_only:
-            step["prepend_scheme"] = "never"
-        protect(definition, set(unflagged))
-        for token in unflagged.values():
-            token["special"] = True
-        (out / DEFINITION).write_bytes(edited := orjson.dumps(definition))
-        digest = digest_json([encoder.digest, digest_bytes(edited)])
-
-    markers = sorted(set(TAG.findall(plain)).difference(controls, TAGS))
-    return {
+    facts = adapt(out, encoder, specials, written)
+    markers = sorted(set(TAG.findall(plain)).difference(facts["controls"], TAGS))
+    return facts | {
         "abilities": asdict(template.abilities),
-        "controls": controls,
-        "strip_left": [text for text in controls if added.get(text, {}).get("lstrip")],
-        "strip_right": [text for text in controls if added.get(text, {}).get("rstrip")],
         "text_markers": markers,
-        "first_prefix": " " if first_only else "",
-        "digest": digest,
         "warnings": [_lacks(markers)] if markers else [],
     }
 
@@ -150,13 +127,6 @@ def _checked_abilities(template: ChatTemplate) -> Abilities:
     except BadRow as error:
         problem = f"can't render a question and its answer ({error})"
     raise RecipeError(f"The chat template {problem}. Mend it, or set another `chat_template`.")
-
-
-def _pre_tokenizers(definition: Json) -> Iterator[Json]:
-    steps = [definition.get("pre_tokenizer") or {}]
-    for step in steps:
-        steps += step.get("pretokenizers", ())
-        yield step
 
 
 def _lacks(markers: list[str]) -> str:

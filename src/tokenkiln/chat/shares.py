@@ -7,6 +7,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from tokenkiln.chat.recipe import check_layout
+from tokenkiln.errors import suggestion
 from tokenkiln.settings import Settings
 from tokenkiln.sources.specs import Source
 
@@ -40,6 +41,9 @@ class ConversationSource(Settings):
         if not isinstance(given, dict) or "source" in given:
             return given
         own = {key: value for key, value in given.items() if key in cls.model_fields}
+        for key in map(str, given.keys() - own.keys()):
+            if key.startswith("sft"):
+                raise ValueError(f"unknown key '{key}'. {suggestion(key, cls.model_fields)}")
         return own | {"source": {key: given[key] for key in given if key not in own}}
 
     @model_validator(mode="after")

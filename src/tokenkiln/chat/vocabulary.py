@@ -1,0 +1,102 @@
+"""A tokenizer as `apply_chat_template` uses it, for the text between control tokens."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from tokenkiln.chat.controls import TAG
+from tokenkiln.chat.conversation import Json
+from tokenkiln.store.files import digest_bytes, digest_json, read_json
+from tokenkiln.store.stages import Facts
+from tokenkiln.tokenizers.definition import protect, read_settings, unhide
+from tokenkiln.tokenizers.encoder import DEFINITION, FOLDER, Encoder, load_engine
+from tokenkiln.tokenizers.guard import hard_texts, same_ids, try_encode
+
+_STEPS = ("normalizer", "pre_tokenizer")
+_TAKE_THE_FILE_AS_IT_IS = ("", "PreTrainedTokenizer", "TokenizersBackend")
+
+
+def adapt(out: Path, encoder: Encoder, specials: dict[str, int], written: str) -> Facts:
+    """Find the control tokens. If the engine must change, write its new definition to `out`.
+
+    `written` is all that the template is known to write.
+    """
+    definition = read_json(encoder.prepared / DEFINITION)
+    added = {unhide(token["content"]): token for token in definition.get("added_tokens", ())}
+    # Added tokens are also ordinary words, runs of spaces and HTML tags, which text may spell.
+    unflagged = {
+        text: token
+        for text, token in added.items()
+        if TAG.fullmatch(text) and (text in written or "|" in text) and not token["special"]
+    }
+    controls = {text: token["id"] for text, token in unflagged.items()} | specials
+    controls = {text: number for text, number in controls.items() if len(text.strip()) > 1}
+
+    steps = _steps_in_transformers(encoder.prepared / FOLDER, definition) if definition else {}
+    definition |= steps
+    first_only = [s for s in _pre_tokenizers(definition) if s.get("prepend_scheme") == "first"]
+    engine = None
+    if unflagged or steps or first_only:
+        for step in first_only:
+            step["prepend_scheme"] = "never"
+        for token in unflagged.values():
+            token["special"] = True
+        if unflagged:
+            protect(definition, set(unflagged))
+        engine = _write_engine(out, definition, encoder)
+    return {
+        "controls": controls,
+        "strip_left": [text for text in controls if added.get(text, {}).get("lstrip")],
+        "strip_right": [text for text in controls if added.get(text, {}).get("rstrip")],
+        "first_prefix": " " if first_only else "",
+        "engine": engine,
+    }
+
+
+def _steps_in_transformers(folder: Path, definition: Json) -> Json:
+    """The steps that transformers replaces: a model's tokenizer class brings its own."""
+    settings = read_settings(folder)
+    name = (settings.get("tokenizer_class") or "").removesuffix("Fast")
+    if name in _TAKE_THE_FILE_AS_IT_IS:
+        return {}
+    own = [step for step in _pre_tokenizers(definition) if step.get("type") != "Sequence"]
+    kinds = [step.get("type") for step in own]
+    model = read_json(folder / "config.json").get("model_type")
+    # Importing transformers takes seconds, so the commonest class is known without it.
+    if name == "GPT2Tokenizer" and not (
+        definition["normalizer"] or settings.get("add_prefix_space")
+    ):
+        if kinds == ["ByteLevel"]:
+            return {}
+        if kinds == ["Digits", "ByteLevel"] and model == "llama":  # SmolLM2
+            return {"pre_tokenizer": own[1]}
+    from transformers import AutoTokenizer
+
+    try:
+        backend = AutoTokenizer.from_pretrained(folder, trust_remote_code=False).backend_tokenizer
+    except (ValueError, ImportError, AttributeError):  # it has no such class, or no backend for it
+        return {}
+    theirs = orjson.loads(backend.to_str())
+    return {step: theirs[step] for step in _STEPS if theirs[step] != definition.get(step)}
+
+
+def _write_engine(out: Path, definition: Json, encoder: Encoder) -> dict[str, Any]:
+    """The fields in which the new encoder differs."""
+    (out / DEFINITION).write_bytes(text := orjson.dumps(definition))
+    digest, fast = digest_json([encoder.digest, digest_bytes(text)]), None
+    with suppress(ValueError):  # a kind of tokenizer that it refuses
+        texts = hard_texts([unhide(token["content"]) for token in definition["added_tokens"]])
+        ids = encoder.fast and try_encode(load_engine(encoder.fast, digest, out), texts)
+        if ids and same_ids(ids, load_engine(encoder.reference, digest, out).encode(texts)):
+            fast = encoder.fast
+    return {"digest": digest, "fast": fast}
+
+
+def _pre_tokenizers(definition: Json) -> Iterator[Json]:
+    steps = [definition.get("pre_tokenizer") or {}]
+    for step in steps:
+        steps += step.get("pretokenizers", ())
+        yield step

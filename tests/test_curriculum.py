@@ -182,7 +182,12 @@ def test_the_stages_bytes_are_pinned(direct, recipe):
         )[:12]
         for part in PARTS
     }
-    assert digests == {}
+    assert digests == {
+        "pretrain": "c233f9b944fd",
+        "midtrain": "f6d98f678eb5",
+        "sft": "19dcab28f71d",
+        "prompts": "f86ff599c270",
+    }
 
 
 @pytest.mark.parametrize("name", ["sft", "preference", "prompts", "curriculum"])

@@ -17,19 +17,22 @@ from benchmarks import harness
 
 SHARDS = 5000
 _SHARD_BYTES = 2048
-_FLOOR = """
+_FLOOR = f"""
 import sys, time
 from pathlib import Path
 from tests.support import Project
 import tokenkiln.flows.pretraining
 started = time.perf_counter()
-Project(Path(sys.argv[1]), None).call(sources=[sys.argv[2]], tokenizer=sys.argv[3], shard_bytes={})
+Project(Path(sys.argv[1]), None).call(sources=[sys.argv[2]], tokenizer=sys.argv[3], shard_bytes={_SHARD_BYTES})
 print(time.perf_counter() - started)
-""".format(_SHARD_BYTES)
+"""
 
 
 def write_corpus(path: Path, shards: int) -> Path:
-    rng, words = random.Random(0), "the kiln fires clay slowly and glaze melts over every pot".split()
+    rng, words = (
+        random.Random(0),
+        ["the", "kiln", "fires", "clay", "slowly", "and", "glaze", "melts", "over", "every", "pot"],
+    )
     with path.open("w") as file:
         while file.tell() < shards * _SHARD_BYTES:
             text = f"{file.tell()} {' '.join(rng.choices(words, k=20))}"
@@ -75,7 +78,9 @@ def main(shards: int = SHARDS) -> None:
     alone = harness.fresh("orchestration-floor")
     floor = harness.measure(sys.executable, "-c", _FLOOR, alone, corpus, harness.GPT2)
     tasks, seconds = rows[-1][1], float(floor.stdout)
-    rows.append(["no orchestration, cold", tasks, seconds, 1000 * seconds / tasks, "", floor.peak_mb])
+    rows.append(
+        ["no orchestration, cold", tasks, seconds, 1000 * seconds / tasks, "", floor.peak_mb]
+    )
     harness.print_table(
         "Orchestration (times include start-up and the tasks' own work)",
         ["run", "tasks", "seconds", "ms a task", "server CPU ms a task", "peak MB, with workers"],

@@ -20,6 +20,7 @@ from prefect.types.entrypoint import EntrypointType
 from tokenkiln.blocks.saved import BLOCK_TYPES
 from tokenkiln.errors import RecipeError, TokenkilnError
 from tokenkiln.flows.catalog import FLOWS, find_flow
+from tokenkiln.recipe_file import validate
 from tokenkiln.recipes import Recipe, RunOptions, Schedule
 from tokenkiln.remote.urls import HIDDEN
 from tokenkiln.server.local import how_to_sign_in, running_server
@@ -35,7 +36,7 @@ def default_deployments(options: RunOptions) -> list[RunnerDeployment]:
         flow, model = find_flow(name)
         fields = model.model_fields.items()
         examples = {key: field.examples[0] for key, field in fields if field.is_required()}
-        deployments.append(_deployment(flow, "default", model.model_validate(examples), options))
+        deployments.append(_deployment(flow, "default", validate(model, examples), options))
     return deployments
 
 

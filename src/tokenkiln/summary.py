@@ -34,7 +34,11 @@ class Changes(BaseModel):
         return [
             *(f"{key}: {old!r:.80} -> {new!r:.80}" for key, (old, new) in self.settings.items()),
             *(f"{verb}: {some_of(names)}" for verb, names in files.items() if names),
-            *(f"{name}: {old:,} -> {new:,}" for name, (old, new) in self.totals.items() if old != new),
+            *(
+                f"{name}: {old:,} -> {new:,}"
+                for name, (old, new) in self.totals.items()
+                if old != new
+            ),
         ]
 
 

@@ -1,0 +1,98 @@
+# Deployments for a work pool whose workers have tokenkiln installed. See docs/service.md.
+#
+#   export TOKENKILN_DATA=/srv/data    # relative paths start here, on the workers
+#   prefect work-pool create tokenkiln --type process
+#   prefect block register --module tokenkiln.blocks
+#   prefect deploy --all --prefect-file deployments/prefect.yaml
+#   prefect worker start --pool tokenkiln
+name: tokenkiln
+
+pull:
+  - prefect.deployments.steps.set_working_directory:
+      directory: "{{ $TOKENKILN_DATA }}"
+
+definitions:
+  common: &common
+    work_pool: {name: tokenkiln}
+    tags: [tokenkiln]
+    enforce_parameter_schema: false # the flows check their recipes, and take short forms too
+  files: &files
+    sources: [{path: data/*.jsonl}]
+    output: out/data
+  tokens: &tokens
+    <<: *files
+    tokenizer: {path: openai-community/gpt2}
+
+deployments:
+  - <<: *common
+    name: default
+    entrypoint: tokenkiln.flows.pretraining.pretrain
+    parameters: {recipe: *tokens}
+
+  - <<: *common
+    name: default
+    entrypoint: tokenkiln.flows.supervised.sft
+    parameters: {recipe: *tokens}
+
+  - <<: *common
+    name: default
+    entrypoint: tokenkiln.flows.preference_pairs.preference
+    parameters: {recipe: *tokens}
+
+  - <<: *common
+    name: default
+    entrypoint: tokenkiln.flows.rl_prompts.prompts
+    parameters: {recipe: *tokens}
+
+  - <<: *common
+    name: default
+    entrypoint: tokenkiln.flows.whole_curriculum.curriculum
+    parameters:
+      recipe:
+        conversations: [{path: data/chats.jsonl, sft_fraction: 0.5}]
+        tokenizer: {path: openai-community/gpt2}
+        output: out/data
+
+  - <<: *common
+    name: default
+    entrypoint: tokenkiln.flows.translation.translate
+    parameters:
+      recipe:
+        <<: *files
+        model: facebook/nllb-200-distilled-600M
+        source_language: en
+        target_language: sk
+
+  - <<: *common
+    name: default
+    entrypoint: tokenkiln.flows.tokenizer_training.train_tokenizer
+    parameters: {recipe: *files}
+
+  # Edit the two jobs below before you deploy them: their schedules are on.
+  - <<: *common
+    name: wikipedia-monthly
+    entrypoint: tokenkiln.flows.pretraining.pretrain
+    description: The newest Finnish Wikipedia dump, each month.
+    concurrency_limit: 1
+    schedules: [{slug: monthly, cron: 0 3 7 * *, timezone: UTC}]
+    parameters:
+      recipe:
+        sources: [{wikipedia: fi, date: latest}]
+        tokenizer: {path: openai-community/gpt2}
+        output: out/wikipedia-fi
+        keep_versions: 2
+        max_shrink: 0.1
+
+  - <<: *common
+    name: folder-nightly
+    entrypoint: tokenkiln.flows.pretraining.pretrain
+    description: A folder or a bucket, each night.
+    concurrency_limit: 1
+    schedules: [{slug: nightly, cron: 0 2 * * *, timezone: UTC}]
+    parameters:
+      recipe:
+        sources: [{path: corpus}] # or s3://BUCKET/corpus, gs://BUCKET/corpus
+        tokenizer: {path: openai-community/gpt2}
+        output: out/corpus
+        keep_versions: 3
+        max_shrink: 0.2

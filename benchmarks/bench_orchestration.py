@@ -23,7 +23,8 @@ from pathlib import Path
 from tests.support import Project
 import tokenkiln.flows.pretraining
 started = time.perf_counter()
-Project(Path(sys.argv[1]), None).call(sources=[sys.argv[2]], tokenizer=sys.argv[3], shard_bytes={_SHARD_BYTES})
+folder, corpus, tokenizer = sys.argv[1:]
+Project(Path(folder), None).call(sources=[corpus], tokenizer=tokenizer, shard_bytes={_SHARD_BYTES})
 print(time.perf_counter() - started)
 """
 

@@ -31,6 +31,8 @@ services:
       PREFECT_SERVER_UI_STATIC_DIRECTORY: /tmp/prefect-ui
       PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT: "false"
       PREFECT_SERVER_ANALYTICS_ENABLED: "false"
+      PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE: "300"
+      PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL: "1"
     ports: ["127.0.0.1:4200:4200"]
     depends_on:
       postgres: {condition: service_healthy}

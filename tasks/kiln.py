@@ -1,5 +1,6 @@
 """One run of a flow: its workspace, its workers, and its jobs as Prefect tasks."""
 
+import logging
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -87,6 +88,15 @@ def _perform(work: Work) -> State[Any]:
 
 def _is_transient(task: Any, task_run: Any, state: State[Any]) -> bool:
     return isinstance(state.data, TransientError)
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """A line for each task that went well would bury the rest, and costs a tenth of the task."""
+    return record.levelno > logging.INFO or not _submitting.get()
+
+
+_submitting = ContextVar("submitting", default=False)  # a task keeps its submitter's context
+logging.getLogger("prefect.task_runs").addFilter(_is_worth_logging)
 
 
 @cache
@@ -179,7 +189,11 @@ class Kiln:
     def _submit(self, name: str, work: Work) -> PrefectFuture[Any]:
         if self.reporter.was_cancelled:
             raise TokenkilnError("The run was stopped.")
-        return cast(PrefectFuture[Any], self._runner.submit(_task(name), {"work": work}))
+        token = _submitting.set(True)
+        try:
+            return cast(PrefectFuture[Any], self._runner.submit(_task(name), {"work": work}))
+        finally:
+            _submitting.reset(token)
 
 
 KilnMaker = Callable[[Recipe, RunOptions, Sequence[str]], AbstractContextManager[Kiln]]

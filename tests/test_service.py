@@ -153,6 +153,8 @@ def test_a_schedule_fires_with_no_change_and_again_after_a_file_is_added(served,
 
     place = f"/deployments/{deployment['id']}/schedules/{schedule['id']}"
     service.api(place, "PATCH", schedule={"cron": "* * * * * */20"})  # the sixth field is seconds
+    # The scheduler looks at a deployment that has changed at once, and at the others each minute.
+    service.api(f"/deployments/{deployment['id']}", "PATCH", description="Every 20 seconds.")
     try:
         patiently(lambda: log_of_a_run_that_says("Nothing changed in"))
         assert stamps == {name: stamp(path) for name, path in files_under(job.out).items()}
@@ -235,11 +237,44 @@ def test_a_run_is_started_from_the_form_and_shows_its_artifacts(served, service,
     ui, deployment = service.url.removesuffix("/api"), service.deployment("pretrain/default")
     output = tmp_path / "<b>[corpus](x)"  # a name that Markdown would make a tag and a link
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    quiet += ["--disable-gpu", "--disable-quic", "--no-first-run"]
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
         page = browser.new_page(viewport={"width": 1280, "height": 900})
         page.route(lambda url: not url.startswith(ui), lambda route: route.abort())
+        page.set_default_timeout(60_000)
         page.goto(ui)
-        page.wait_for_timeout(5000)
-        page.screenshot(path=f"{pictures}/login.png")
+        page.locator("input[type=password]").fill(service.sign_in)
+        page.keyboard.press("Enter")
+        page.wait_for_url("**/dashboard*")
+        pages = page.url.partition("/dashboard")[0]
+        page.goto(f"{pages}/deployments/deployment/{deployment['id']}/run")
+        paths = page.get_by_role("textbox", name="Path", exact=True)
+        expect(paths).to_have_count(2)
+        for box in paths.all():
+            is_source = box.input_value().endswith(".jsonl")
+            box.fill(job.recipe["sources"][0] if is_source else job.recipe["tokenizer"])
+        page.get_by_role("textbox", name="Output").fill(str(output))
+        page.get_by_role("spinbutton", name="Shard size").fill("4096")
+        page.screenshot(path=f"{pictures}/form.png")
+        with page.expect_response("**/create_flow_run") as created:
+            page.get_by_role("button", name="Submit").click()
+        run = created.value.json()["id"]
+        assert (state := service.outcome(run))["type"] == "COMPLETED", state["message"]
+        assert job.is_right(output)
+
+        page.goto(f"{pages}/runs/flow-run/{run}")
+        page.get_by_role("tab", name="Artifacts").click()
+        expect(page.get_by_text("Records kept and dropped")).to_be_visible()
+        page.screenshot(path=f"{pictures}/run.png")
+        artifacts = {each["key"]: each["id"] for each in service.of_run("artifacts", run)}
+        for topic, words in {
+            "records": "kept",
+            "card": "A pretrain data set",
+            "reuse": f"{output} is new.",
+        }.items():
+            page.goto(f"{pages}/artifacts/artifact/{artifacts[f'b-corpus-x-{topic}']}")
+            expect(page.get_by_text(words).first).to_be_visible()
+            page.screenshot(path=f"{pictures}/{topic}.png")
+        expect(page.get_by_role("link", name="corpus", exact=True)).to_have_count(0)

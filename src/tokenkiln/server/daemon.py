@@ -1,5 +1,6 @@
 """The local server's process: Prefect's own application, and a watch that ends it when idle."""
 
+import gc
 import os
 import signal
 import socket
@@ -64,10 +65,18 @@ def _exit(server: uvicorn.Server) -> None:
 
 
 def main() -> None:
+    gc.disable()  # starting makes millions of objects that live for good
     create_app = import_from_string("prefect.server.api.server:create_app")
     application = _Watched(create_app(final=True))
+    gc.freeze()
+    gc.set_threshold(50_000)
+    gc.enable()
     config = uvicorn.Config(
-        application, log_level="warning", timeout_keep_alive=60, timeout_graceful_shutdown=3
+        application,
+        log_level="warning",
+        timeout_keep_alive=60,
+        timeout_graceful_shutdown=3,
+        ws_per_message_deflate=False,  # on loopback, compressing each event only costs time
     )
     server = uvicorn.Server(config)
     threading.Thread(target=_watch, args=(application, server), daemon=True).start()

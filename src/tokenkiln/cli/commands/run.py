@@ -52,6 +52,7 @@ def run(
         from tokenkiln.cli.display import print_summary, printable, progress_bars
 
         gc.freeze()
+        gc.set_threshold(20_000)
         gc.enable()
         with progress_bars():
             summary = flow(checked, options)

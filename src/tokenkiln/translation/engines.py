@@ -21,21 +21,25 @@ class Search:
     repetition_penalty: float = 1.0
 
 
-def batches(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
+def batches(lengths: Sequence[int], budget: int, *, taper: bool = False) -> Iterator[list[int]]:
     """Indexes, longest first, in groups whose padded size is within the budget.
 
     They follow from the lengths alone, because int8 output depends on a segment's batch mates.
+    With `taper` the last ones shrink, so that threads that share them finish together.
     """
     order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
-    start = 0
+    start, remaining = 0, sum(lengths)
     while start < len(order):
-        stop = start + max(1, budget // lengths[order[start]])
+        size = min(budget, max(remaining // 2, budget // 8)) if taper else budget
+        stop = start + max(1, size // lengths[order[start]])
         yield order[start:stop]
+        remaining -= sum(lengths[index] for index in order[start:stop])
         start = stop
 
 
 class Engine:
     batches_at_once = 1
+    tapers = False
 
     def __init__(self, setup: Setup) -> None:
         self.setup, self.positions = setup, setup.model.positions
@@ -50,7 +54,7 @@ class Engine:
         direction = self.setup.direction
         framing = len(direction.before) + len(direction.after)
         lengths = [len(source) + framing for source in sources]
-        groups = list(batches(lengths, self.setup.batch_tokens // search.beams))
+        groups = list(batches(lengths, self.setup.batch_tokens // search.beams, taper=self.tapers))
 
         def run(group: list[int]) -> list[Pieces]:
             return self._halving([sources[index] for index in group], search)
@@ -93,6 +97,7 @@ class _CTranslate2(Engine):
 
         super().__init__(setup)
         if setup.device_kind == "cpu":  # a batch for each core is faster than all cores on one
+            self.tapers = True  # even with one thread, or the output would depend on their number
             counts = range(1, _MOST_BATCHES_AT_ONCE + 1)
             self.batches_at_once = max(counts, key=lambda n: (setup.threads // n * n, n))
         self._translator = ctranslate2.Translator(

@@ -9,16 +9,17 @@ HOLE = "\ufffc"  # Unicode's own stand-in for an object in text
 _URL_CHARACTER = r"[^\s<>\"`()\[\]{}“”«»。，、；！？（）]"
 _URL_PART = rf"(?:{_URL_CHARACTER}|\({_URL_CHARACTER}*\)|\[\w*\]|\{{\w*\}})"
 _URL_END = r"(?<![.,;:!?'’*])"
+_SOME = ".{1,2000}?"  # bounded, or many unclosed marks would take quadratic time
 _BRACES = r"\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\}"
-_TERM = r"[-(]*(?:\d+(?:[.,]\d+)*[a-z]?|[A-Za-z])(?:\([\w, +-]{1,12}\))?[²³]?\)*"
+_TERM = r"[-(]{0,4}(?:\d+(?:[.,]\d+)*[a-z]?|[A-Za-z])(?:\([\w, +-]{1,12}\))?[²³]?\)*"
 _DOMAINS = "com|org|net|edu|gov|io|ai|dev|co|info|de|uk"
 _SUFFIXES = "py|js|ts|json|ya?ml|toml|txt|csv|md|html?|css|xml|sh|cpp|java|rs|pdf|png|jpg|exe|zip"
 _SPAN = re.compile(
     rf"""
       (?<!`)(?P<ticks>`++) .+? (?<!`)(?P=ticks)(?!`)                            # code
     | <(?P<tag>code|pre|kbd|math|script|style|tool_call|tool_response|tools|function_call)\b
-        [^<>]*> .*? </(?P=tag)>
-    | \$\$ .+? \$\$ | \\\( .+? \\\) | \\\[ .+? \\\]                             # maths
+        [^<>]*> (?:(?!<(?P=tag)\b).)*? </(?P=tag)>
+    | \$\$ {_SOME} \$\$ | \\\( {_SOME} \\\) | \\\[ {_SOME} \\\]                 # maths
     | \$ (?=[^\s$]) (?!\d[\d.,]*[kKM]?[,.;:]?\ [A-Za-z]{{2}}) [^$]{{1,300}} (?<=\S)\$ (?!\d)
     | \$\ [^$]{{0,200}}[\\^_=][^$]{{0,200}} \$
     | \\[nt](?![a-z]) | \\[A-Za-z]+ (?:{_BRACES})*

@@ -35,7 +35,7 @@ class ModelSettings(Settings):
         gt=0,
         title="Batch size",
         description="Source tokens in a batch, padding and beams counted. "
-        "Default: 1,024 on a CPU, 8,192 on a GPU.",
+        "Default: 2,048 on a CPU, 8,192 on a GPU.",
     )
 
 

@@ -11,7 +11,7 @@ from tokenkiln.translation.families import Direction
 from tokenkiln.translation.models import Model, convert, find_model
 from tokenkiln.translation.settings import TranslatorSettings
 
-_BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
+_BATCH_TOKENS = {"cpu": 2048, "cuda": 8192}
 _PRECISIONS = {  # the first is the default
     ("ctranslate2", "cpu"): ("int8", "float32"),
     ("ctranslate2", "cuda"): ("int8", "float16", "bfloat16", "float32"),

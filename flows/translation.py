@@ -14,7 +14,8 @@ from tokenkiln.tasks.translating import (
 )
 from tokenkiln.translation.recipe import TranslateRecipe as TranslateRecipe
 
-STAGES = ("load", "extract", "cut", "convert", "translate", "publish")
+_WRITING = ("to_hf", "index", "to_jsonl", "to_parquet")
+STAGES = ("load", "extract", "cut", "convert", "translate", *_WRITING, "publish")
 
 
 @kiln_flow("translate")

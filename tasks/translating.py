@@ -63,9 +63,12 @@ def extract_texts(kiln: Kiln, recipe: TranslateRecipe, corpus: Corpus) -> Texts:
         kiln.account.add(entry, piece.file, piece.shard)
         originals.append(Original(piece.shard, columns(piece), entry.file(INDEXES)))
     kiln.account.check(recipe.max_bad_fraction)
-    names = ", ".join(dict.fromkeys(name for each in originals for name in each.columns))
-    if not any(entry.facts["texts"] for entry in entries):
-        raise RecipeError(f"There is no text to translate in {names}. Set `columns`.")
+    names = list(dict.fromkeys(name for each in originals for name in each.columns))
+    if textless := sum(entry.facts["rows_without_text"] for entry in entries):
+        problem = f"no text to translate in {', '.join(names)}"
+        if textless == kiln.account.counts.kept:
+            raise RecipeError(f"There is {problem}. Set `columns`.")
+        kiln.account.warnings.append(f"{textless:,} row(s) have {problem}, and stay as they are.")
     kiln.account.details["translation"] = {"columns": names}
     # Now, so that columns that fit no table cost no translating.
     shards, shapes = [piece.shard for piece in pieces], [entry.facts["shape"] for entry in entries]

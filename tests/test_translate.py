@@ -86,6 +86,15 @@ def test_every_format_holds_the_rows_in_order_with_their_other_columns(direct, r
     assert sample == {"source": rows[0]["prompt"], "translation": slovak(rows)[0]["prompt"]}
 
 
+def test_the_preference_flow_reads_a_translation(direct, recipe, tiny_tokenizer):
+    rows = [row | {"rejected": "green cat."} for row in pairs(5)]
+    write_jsonl(direct.folder / "a.jsonl", [*rows, {"prompt": None}])
+    summary = direct.call(**recipe | {"formats": ["hf"], "output": "slovak"})
+    assert "1 row(s) have no text" in summary.warnings[0]
+    settings = {"tokenizer": tiny_tokenizer, "chat_template": "chatml", "max_bad_fraction": 0.2}
+    assert direct.call(flow="preference", sources=["slovak"], **settings).records.kept == 5
+
+
 def test_parquet_types_are_kept(direct, recipe):
     others = {
         "small": pa.array([1, None], pa.int8()),

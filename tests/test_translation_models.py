@@ -157,6 +157,7 @@ def test_gpus_are_counted_within_the_users_own_choice(monkeypatch):
 
 def test_batches_are_sorted_by_length_and_within_the_budget():
     assert list(batches([3, 20, 4, 5, 3], budget=10)) == [[1], [3, 2], [0, 4]]
+    assert list(map(len, batches([1] * 32, budget=16, taper=True))) == [16, 8, 4, 2, 2]
 
 
 def test_out_of_memory_halves_the_batch(load, nllb):

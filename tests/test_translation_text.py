@@ -132,6 +132,14 @@ def test_an_endless_sentence_is_divided_and_kept_whole(text):
 def test_sentences_from_an_unspaced_script_get_spaces():
     english = translator(lambda pieces, search: [" Good", " day.", END], source="zh")
     assert english.translate(["你好。再见。"])[0].text == "Good day. Good day."
+    [linked] = english.translate(["请看https://a.org/b，`x`再见。"])
+    assert linked.text == "Good day. https://a.org/b，`x` Good day."
+
+
+def test_what_a_model_does_around_a_stand_in_breaks_no_url_and_no_emphasis():
+    answer = [" die", " X0X-Seite", " X1X", " jetzt:", " X2X", " gut", END]
+    [translation] = translator(lambda *_: answer).translate(["The http://a.org page **now:** ok"])
+    assert translation.text == "die http://a.org -Seite **jetzt:** gut"
 
 
 FAULTS = {

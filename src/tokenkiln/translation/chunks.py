@@ -35,7 +35,7 @@ def extract(out: Path, shard: Shard, columns: Sequence[str], replace: Mapping[st
     from tokenkiln.translation.shapes import merge, shape_of_row
 
     ledger, replaced = Ledger(out), replacer(replace)
-    indexes, shape, texts = [], None, 0
+    indexes, shape, without_text = [], None, 0
     with (out / TEXTS).open("wb") as file:
         for index, row in shard.rows(ledger):
             try:
@@ -45,11 +45,11 @@ def extract(out: Path, shard: Shard, columns: Sequence[str], replace: Mapping[st
                 continue
             file.write(orjson.dumps(list(map(replaced, found))) + b"\n")
             indexes.append(index)
-            texts += len(found)
+            without_text += not found
             if shard.container == "jsonl":
                 shape = merge(shape, shape_of_row(row))
     (out / INDEXES).write_bytes(orjson.dumps(indexes))
-    return ledger.close() | {"shape": shape, "texts": texts}
+    return ledger.close() | {"shape": shape, "rows_without_text": without_text}
 
 
 @stage("cut", version=1)

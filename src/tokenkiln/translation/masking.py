@@ -51,6 +51,9 @@ _PLAIN = dict.fromkeys("‘’‚‛´", "'") | dict.fromkeys("“”„‟«»"
 _PLAIN |= {"—": " - ", "。": ".", "、": ","}
 _LETTERS = re.compile(r"[^\W\d_]{2}|[^\W\d_\x00-\u052f]")
 _SPACED_WORD = re.compile(r"(?:(?=[\x00-\u052f\u1e00-\u1fff])[\w\u0300-\u036f])+|.", re.DOTALL)
+_JOINED = re.compile(r"[\w/=][\w/-]")
+UNSPACED = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u3000-\u9fff\uff00-\uffef]")
+"""Scripts that put no space between words: Thai to Burmese, Khmer, Chinese and Japanese."""
 Lacks = Callable[[str], bool]
 
 
@@ -107,18 +110,29 @@ class Masked:
             return None
         holes = [hole.start() for hole in re.finditer(HOLE, self.text)]
 
-        def span(match: re.Match[str]) -> str:
-            left, right = self._touches(holes[number := int(match[2])])
+        def put_back(match: re.Match[str]) -> str:
+            span, hole = self.spans[int(match[2])], holes[int(match[2])]
+            left, right = self._touches(hole)
+            if is_mark(span):  # **this!** is no emphasis with a space inside
+                previous, following = self.text[hole - 1 : hole], self.text[hole + 1 : hole + 2]
+                left |= bool(previous.strip()) and not following.isalnum()
+                right |= bool(following.strip()) and not previous.strip()
             # A letter or hyphen that the model put against a URL would become part of it.
-            before = match[1] or " " * translation[: match.start()][-1:].isalnum()
-            after = match[3] or " " * bool(re.match(r"[\w/-]", translation[match.end() :]))
-            return f"{'' if left else before}{self.spans[number]}{'' if right else after}"
+            joins_left = _JOINED.match(translation[: match.start()][-1:] + span[0])
+            joins_right = _JOINED.match(span[-1] + translation[match.end() :])
+            before = "" if left else match[1] or " " * bool(joins_left)
+            after = "" if right else match[3] or " " * bool(joins_right)
+            return before + span + after
 
-        return _STAND_IN.sub(span, translation)
+        return _STAND_IN.sub(put_back, translation)
 
     def _touches(self, hole: int) -> tuple[bool, bool]:
-        """Whether a word stands right against the hole, on its left and on its right."""
-        return self.text[hole - 1 : hole].isalnum(), self.text[hole + 1 : hole + 2].isalnum()
+        """Whether a word is joined to the hole, on its left and on its right."""
+        left, right = (
+            side.isalnum() and not UNSPACED.match(side)
+            for side in (self.text[hole - 1 : hole], self.text[hole + 1 : hole + 2])
+        )
+        return left, right
 
 
 def is_mark(span: str) -> bool:

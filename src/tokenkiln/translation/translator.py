@@ -16,7 +16,7 @@ from tokenkiln.translation.engines import Engine, Search, load_engine
 from tokenkiln.translation.faults import find_fault
 from tokenkiln.translation.languages import iso_code
 from tokenkiln.translation.layout import divide
-from tokenkiln.translation.masking import Masked, mask
+from tokenkiln.translation.masking import UNSPACED, Masked, mask
 from tokenkiln.translation.sentences import Part, around_spans, halves, sentences
 from tokenkiln.translation.settings import TranslatorSettings
 from tokenkiln.translation.setup import require_engines, resolve
@@ -25,7 +25,7 @@ from tokenkiln.workers import available_cores
 
 _LONGEST_SEGMENT = 128  # pieces; these models were trained on sentences
 _MOST_SPANS = 4  # with more, one stand-in or another is nearly always lost
-_UNSPACED = re.compile(r"[\s\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff\uff00-\uffef]")
+_NEEDS_A_SPACE = re.compile(r"""[\w.,;:!?`$/})"][\w`${]""")
 
 
 class Flag(NamedTuple):
@@ -129,17 +129,19 @@ def _attempts(plans: Iterable[_Plan], done: _Outcomes) -> list[_Attempt]:
 def _join(plan: _Plan, outcomes: _Outcomes) -> Translation:
     texts: list[str] = []
     flags: list[Flag] = []
-    follows_translation = False
+    last = " "  # the source's character before this step
     for step in plan:
         outcome = Translation(step) if isinstance(step, str) else outcomes[step]
         done = _join(outcome, outcomes) if isinstance(outcome, list) else outcome
-        is_translation = not isinstance(step, str) and not done.flags
-        # Chinese has no space between its sentences, but their English does.
-        if follows_translation and is_translation:
-            texts += [] if _UNSPACED.search(texts[-1][-1] + done.text[0]) else [" "]
+        source = step if isinstance(step, str) else step.segment.text
+        # Chinese has no space between its sentences, or before a URL, but their English does.
+        if UNSPACED.search(last + source[0]) and texts:
+            seam = texts[-1][-1] + done.text[0]
+            if _NEEDS_A_SPACE.match(seam) and not UNSPACED.search(seam):
+                texts.append(" ")
         texts.append(done.text)
         flags += done.flags
-        follows_translation = is_translation
+        last = source[-1]
     return Translation("".join(texts), tuple(flags))
 
 

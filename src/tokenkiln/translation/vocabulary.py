@@ -81,6 +81,9 @@ class _SentencePiece(Vocabulary):
         pieces = self._processor.encode(text, out_type=str)
         return [piece if piece in self._known else UNKNOWN for piece in pieces]
 
+    def _join(self, pieces: list[str]) -> str:
+        return super()._join([piece for piece in pieces if piece in self._known])  # no stray tag
+
 
 def vocabulary_file(folder: Path, model: str) -> Path:
     for name in ("tokenizer.json", *_SENTENCEPIECE_FILES):

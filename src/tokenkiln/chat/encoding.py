@@ -49,16 +49,24 @@ def encode(chat: ChatFormat, batch: Sequence[Rendered]) -> Encoded:
             heads[at] = _with_prefix(heads[at], chat.first_prefix)
 
     pool, numbers, engine = _encode_once(chat, controls, parts + heads)
-    ids = pool.take(numbers[: len(parts)])
+    ids = _gather(pool, numbers[: len(parts)])
     places = ids.offsets[holders]
     head_ids = pool.take(numbers[len(parts) :])
     places[inside] += _counts(chat.encoder, head_ids, ids, holders[inside], inside % 2 == 1)
-    steps = np.zeros(len(ids.values) + 1, np.int8)
-    np.add.at(steps, places[0::2], 1)
-    np.add.at(steps, places[1::2], -1)
-    mask = (np.cumsum(steps[:-1], dtype=np.int8) > 0).view(np.uint8)
+    mask = np.zeros(len(ids.values), np.uint8)
+    for start, end in places.reshape(-1, 2).tolist():
+        mask[start:end] = 1
     offsets = ids.offsets[row_parts]
     return Encoded(Ragged(ids.values, offsets), Ragged(mask, offsets), engine)
+
+
+def _gather(pool: Ragged, rows: Array) -> Ragged:
+    """`pool.take`, by value and not by row: most parts are a token or two, whatever their mean."""
+    lengths = pool.lengths[rows]
+    offsets = offsets_from(lengths)
+    places = np.repeat(pool.offsets[rows] - offsets[:-1], lengths)
+    places += np.arange(len(places))
+    return Ragged(pool.values.take(places), offsets)
 
 
 def _with_prefix(text: str, prefix: str) -> str:

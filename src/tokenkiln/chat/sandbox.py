@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from jinja2 import Template, TemplateError, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
+from jinja2.runtime import LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from tokenkiln.chat.controls import SPAN_EDGE
@@ -15,6 +16,7 @@ from tokenkiln.chat.controls import SPAN_EDGE
 TODAY = datetime(2024, 7, 26)
 """What `strftime_now` gives, so that a run's bytes don't depend on its day. It is Llama 3's own."""
 SHOW_SPANS = "tokenkiln_show_spans"
+_LOOP_FACTS = frozenset(("first", "last", "index", "index0"))
 
 
 class _Generation(Extension):
@@ -32,9 +34,11 @@ class _Generation(Extension):
 
 class _Sandbox(ImmutableSandboxedEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
-        # The same result as Jinja's, which raises and catches an error for each `message.role`.
+        # Jinja's own results for `message.role` and `loop.first`, without most of a render's time.
         if type(obj) is dict and attribute in obj and not hasattr(dict, attribute):
             return obj[attribute]
+        if type(obj) is LoopContext and attribute in _LOOP_FACTS:
+            return getattr(obj, attribute)
         return super().getattr(obj, attribute)
 
 

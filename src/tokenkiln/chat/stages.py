@@ -122,5 +122,8 @@ def _lack_loss(columns: Columns, rows: int) -> Array:
     lacking = np.zeros(rows, bool)
     for name, column in columns.items():
         if name.endswith("mask"):
-            lacking |= np.diff(offsets_from(column.values)[column.offsets]) == 0
+            lacking |= (
+                np.maximum.reduceat(np.append(column.values, np.uint8(0)), column.offsets[:-1]) == 0
+            )
+            lacking |= column.lengths == 0
     return lacking

@@ -252,9 +252,75 @@ def test_a_tsv_may_hold_bare_quotes():
     ]
 
 
-def test_a_csv_without_a_header_is_refused():
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ['"Hello there', "plain", 'the end"', "last"],
+        ['"Hello', 'there"', 'said "x" twice', 'a 5" disk', '"Speech."'],
+        [*["plain"] * 150_000, '"Hello there', "plain", 'the end"'],
+    ],
+    ids=["across rows", "among bare quotes", "far down"],
+)
+def test_quotes_in_an_unquoted_tsv_join_no_rows(texts):
+    assert read("a.tsv", "id\ttext\n" + "".join(f"1\t{text}\n" for text in texts)) == (texts, {})
+
+
+def test_the_later_lines_of_a_broken_cell_are_not_records():
+    texts, bad = read("a.csv", 'id,text\n1,"one\nwell, he said "x" here\nso, three"\n2,"b, c"\n')
+    assert texts == ["b, c"] and list(bad) == [2]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "The first sentence of a long corpus.\nThe second one.\n",
+        "1,hello world\n2,another line\n",
+        "ham,See you\nspam,Win now\nham,On my way\nham,Fine\n",
+        "1,What did you think of it?\n2,It was good.\n3,text\n4,Bad\n",
+    ],
+)
+def test_a_csv_without_a_header_is_refused(data):
     with pytest.raises(DataError, match="no header"):
-        read("a.csv", "The first sentence of a long corpus.\nThe second one.\n")
+        read("a.csv", data)
+
+
+@pytest.mark.parametrize(
+    ("data", "texts"),
+    [
+        ("word\napple\ntext\npear\n", ["apple", "text", "pear"]),
+        (",0\n0,a b\n1,c d\n", ["a b", "c d"]),
+        ("id,text\n1,a\n\ufeffid,text\n2,b\n", ["a", "b"]),
+        ('id,body\n1,"' + "a, b, c\n" * 140_000 + '"\n2,d\n', ["a, b, c\n" * 140_000, "d"]),
+    ],
+    ids=["a cell that reads text", "from pandas", "joined by cat", "a long first cell"],
+)
+def test_a_header_is_told_from_data(data, texts):
+    assert read("a.csv", data) == (texts, {})
+
+
+def test_an_object_around_the_records_is_not_a_record():
+    with pytest.raises(RecipeError, match="unwrap"):
+        read("a.json", json.dumps({"version": "1.0", "data": [{"text": "a"}, {"text": "b"}]}))
+
+
+def test_rows_that_are_lists_are_not_taken_apart():
+    texts, bad = read("a.jsonl", '["en", "hello"]\n["fi", "hei"]\n')
+    assert texts == [] and sorted(bad) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("a.txt", "привет\nдостопримечательность".encode("utf-16-le"), "`encoding`"),
+        ("a.txt", "ภาษาไทยไม่มีช่องว่าง\n".encode("utf-16-be"), "`encoding`"),
+        ("a.txt", "version https://git-lfs.github.com/spec/v1\nsize 12\n", "git lfs pull"),
+        ("a.json", "[" * 10**6, "nested too deeply"),
+    ],
+    ids=["cyrillic utf-16", "thai utf-16", "lfs pointer", "endless nesting"],
+)
+def test_a_file_that_would_be_misread_is_refused(name, data, message):
+    with pytest.raises(DataError, match=message):
+        read(name, data)
 
 
 def test_plain_text_by_line_paragraph_or_file():

@@ -79,9 +79,9 @@ def _json_decoder(kind: pa.DataType) -> Callable[[Any], Any] | None:
         fields = {each.name: found for each in kind if (found := _json_decoder(each.type))}
         if fields:
             return lambda value: value and value | {k: f(value[k]) for k, f in fields.items()}
-    elif isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
-        if item := _json_decoder(kind.value_type):
-            return lambda value: value and list(map(item, value))
+    is_list = isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+    if is_list and (item := _json_decoder(kind.value_type)):
+        return lambda value: value and list(map(item, value))
     return None
 
 

@@ -3,22 +3,23 @@
 import csv
 import io
 import re
-from collections import Counter, deque
-from collections.abc import Iterator
+from collections import Counter
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
 
 from tokenkiln.errors import DataError
+from tokenkiln.sources.csv_quoting import split_rows, tsv_is_quoted
 from tokenkiln.sources.fields import TEXT_FIELDS
-from tokenkiln.sources.rows import BadRow, RawRows, Reading, encode_row, too_large
-from tokenkiln.sources.streams import HEAD_BYTES, bounded_lines, open_text
+from tokenkiln.sources.rows import BadRow, RawRows, Reading, encode_row
+from tokenkiln.sources.streams import HEAD_BYTES, open_text
 
 _DELIMITERS = ",\t;|"
 _KNOWN_COLUMNS = {*TEXT_FIELDS, "prompt", "chosen", "instruction", "query", "response", "messages"}
 _DECLARED = re.compile(r'"?sep=(.)"?[\r\n]')
+_NUMBER = re.compile(r"[-+]?\d[\d.,:/ -]*")
+_SAMPLE_CHARACTERS = 16 * HEAD_BYTES
 _SAMPLE_ROWS = 200
 _MOST_TITLE_ROWS = 20
 
@@ -29,21 +30,28 @@ class _Layout:
     header_line: int
     names: list[str]
     is_spaced: bool
+    is_plausible: bool
     confidence: tuple[bool, bool, float]
 
 
 def read_csv(path: Path, encoding: str, reading: Reading) -> RawRows:
     csv.field_size_limit(min(reading.max_record_bytes, 2**31 - 1))
     with open_text(path, encoding, newline="") as text:
-        head = text.read(16 * HEAD_BYTES)
+        head = text.read(_SAMPLE_CHARACTERS)
     if not head.strip():
         return
     layout = _detect_layout(head, reading)
     names, width = layout.names, len(layout.names)
     was_converted = cache(partial(_has_only_crlf, path, encoding))
     with open_text(path, encoding, newline="") as text:
-        for line, cells in _records(
-            text, layout.delimiter, reading.max_record_bytes, layout.is_spaced
+        is_quoted = layout.delimiter != "\t" or width == 1 or tsv_is_quoted(text, width)
+    with open_text(path, encoding, newline="") as text:
+        for line, cells in split_rows(
+            text,
+            layout.delimiter,
+            reading.max_record_bytes,
+            is_spaced=layout.is_spaced,
+            is_quoted=is_quoted,
         ):
             if line <= layout.header_line:
                 continue
@@ -52,10 +60,19 @@ def read_csv(path: Path, encoding: str, reading: Reading) -> RawRows:
             elif len(cells) < width or any(cell.strip() for cell in cells[width:]):
                 problem = f"{len(cells)} cell(s) under a header of {width}"
                 yield line, BadRow(f"{problem}; check its quotes, or the source's `delimiter`")
-            else:
+            elif not _repeats_header(cells, names):
                 if any("\r" in cell for cell in cells) and was_converted():
                     cells = [cell.replace("\r\n", "\n").replace("\r", "\n") for cell in cells]
                 yield line, encode_row(dict(zip(names, cells, strict=False)))
+
+
+def _repeats_header(cells: list[str], names: list[str]) -> bool:
+    """As in files joined by `cat`. In a single column, the name could be a text too."""
+    return (
+        len(names) > 1
+        and cells[1].strip() == names[1]
+        and [cell.strip(' \ufeff"') for cell in cells[: len(names)]] == names
+    )
 
 
 def _has_only_crlf(path: Path, encoding: str) -> bool:
@@ -66,49 +83,13 @@ def _has_only_crlf(path: Path, encoding: str) -> bool:
         return isinstance(text.newlines, str)
 
 
-def _records(
-    text: TextIO, delimiter: str, most: int, is_spaced: bool = False
-) -> Iterator[tuple[int, list[str] | BadRow]]:
-    """Rows that aren't blank. After a broken one, reading resumes on its second line."""
-    lines = bounded_lines(text, most)
-    again: deque[tuple[int, str | None]] = deque()
-    used: list[tuple[int, str | None]] = []
-
-    def feed() -> Iterator[str]:
-        while numbered := again.popleft() if again else next(lines, None):
-            used.append(numbered)
-            if numbered[1] is None:
-                raise csv.Error("field larger than field limit")
-            yield numbered[1]
-
-    while True:
-        try:
-            for cells in csv.reader(
-                feed(), delimiter=delimiter, strict=True, skipinitialspace=is_spaced
-            ):
-                if any(map(str.strip, cells)):
-                    yield used[0][0], cells
-                used.clear()
-            return
-        except csv.Error as error:
-            number, line = used[0]
-            if line is None or ("limit" in str(error) and len(used) == 1):
-                yield number, too_large(most)
-            elif delimiter == "\t":  # TSV is often written without any quoting
-                yield number, line.rstrip("\r\n").split("\t")
-            else:
-                yield number, BadRow(f"broken quoting ({error}); double the quotes inside a cell")
-            again.extendleft(reversed(used[1:]))
-            used.clear()
-
-
 def _detect_layout(head: str, reading: Reading) -> _Layout:
     declared = _DECLARED.match(head)
     usual_first = "\t" + _DELIMITERS if reading.format == "tsv" else _DELIMITERS
     candidates = reading.delimiter or (declared[1] if declared else usual_first)
     layouts = [layout for each in candidates if (layout := _layout_with(each, head, reading))]
     best = max(layouts, key=lambda layout: layout.confidence, default=None)
-    if best is None or not (best.confidence[0] or all(map(_could_be_name, best.names))):
+    if best is None or not best.is_plausible:
         raise DataError(
             "found no header row. Add one that names the columns, set the source's `field` to "
             "the text column's name, or set its `format: text` to take each line as a record."
@@ -123,7 +104,12 @@ def _layout_with(
     delimiter: str, head: str, reading: Reading, is_spaced: bool = False
 ) -> _Layout | None:
     """The header is the first row with a known name, else the first full row of the usual width."""
-    sample = _records(io.StringIO(head, newline=""), delimiter, len(head), is_spaced)
+    whole_rows = head
+    if len(head) == _SAMPLE_CHARACTERS and head.count('"') % 2:  # it ends inside a cell
+        opened = [*re.finditer(rf'(?m)(?:^|{re.escape(delimiter)} ?)"(?!")', head)]
+        whole_rows = head[: head.rfind("\n", 0, opened[-1].end()) + 1] if opened else head
+    text = io.StringIO(whole_rows or head, newline="")
+    sample = split_rows(text, delimiter, len(head), is_spaced=is_spaced)
     rows = [
         (line, [cell.strip() for cell in cells])
         for line, cells in islice(sample, _SAMPLE_ROWS)
@@ -140,6 +126,7 @@ def _layout_with(
     # A cell that reads "text" further down is data, if a plausible header stands above it.
     if full and usual > 1 and all(map(_could_be_name, full[0][1])):
         named = [row for row in named if row[0] <= full[0][0] or _is_title(full[0][1])]
+    named = [row for row in named if not _follows_data(row, full)]
     if not (found := named or full):
         return None
     line, names = found[0]
@@ -151,7 +138,38 @@ def _layout_with(
     below = [cells for number, cells in rows if number > line]
     fitting = sum(len(cells) >= len(names) and not any(cells[len(names) :]) for cells in below)
     agreement = fitting / len(below) if below else 1
-    return _Layout(delimiter, line, names, is_spaced, (bool(named), len(names) > 1, agreement))
+    is_plausible = bool(named) or _could_be_header(names, below)
+    confidence = (bool(named), len(names) > 1, agreement)
+    return _Layout(delimiter, line, names, is_spaced, is_plausible, confidence)
+
+
+def _follows_data(row: tuple[int, list[str]], full: list[tuple[int, list[str]]]) -> bool:
+    """Whether a row continues a table that began above it, and so can't be the header."""
+    line, cells = row
+    above = [other for number, other in full if number < line and not _is_title(other)]
+    if not above or line - 1 not in dict(full) or len(cells) != len(above[0]):
+        return False
+    is_under_a_name = all(re.fullmatch(r"[a-z_\d]+", cell) for cell in above[0])
+    return len(above) > 3 or is_under_a_name or any(map(_NUMBER.fullmatch, cells))
+
+
+def _could_be_header(names: list[str], below: list[list[str]]) -> bool:
+    """Not if it holds a number (but pandas names columns 0, 1, ...) or a label used below."""
+    given = [name for name in names if name]
+    if given == [str(number) for number in range(len(given))]:
+        return True
+    others = [cells for cells in below if cells[: len(names)] != names]
+    repeated = Counter(
+        column
+        for cells in others
+        for column, (cell, name) in enumerate(zip(cells, names, strict=False))
+        if name and cell == name
+    )
+    return (
+        all(map(_could_be_name, names))
+        and not any(map(_NUMBER.fullmatch, names))
+        and max(repeated.values(), default=0) < 2
+    )
 
 
 def _is_filled(cells: list[str]) -> bool:

@@ -18,13 +18,21 @@ def survey_columns(rows: Iterable[Row], *, untyped: bool) -> dict[str, bool]:
     In `untyped` rows (CSV) numbers and dates are strings too, so most filled cells must be words.
     """
     votes: Counter[str] = Counter()
-    for row in rows:
+    for number, row in enumerate(rows):
+        is_envelope = number == 0 and any(map(_is_list_of_records, row.values()))
         for name, value in row.items():
             if not untyped or name in TEXT_FIELDS:
                 votes[name] += isinstance(value, str)
             else:
                 votes[name] += bool(value.strip()) * (-1 if _NOT_WORDS.fullmatch(value) else 1)
+    if votes and is_envelope:  # {"version": "1.0", "data": [...]} is no corpus of one "1.0"
+        return {name: count > 0 and name.lower() in TEXT_FIELDS for name, count in votes.items()}
     return {name: count > 0 for name, count in votes.items()}
+
+
+def _is_list_of_records(value: Any) -> bool:
+    is_list = isinstance(value, list) and len(value) > 1 and isinstance(value[0], dict)
+    return is_list and not value[0].keys() & {"role", "from"}
 
 
 def text_field(columns: dict[str, bool], chosen: str | None, file: str) -> str:
@@ -52,7 +60,8 @@ def text_field(columns: dict[str, bool], chosen: str | None, file: str) -> str:
         )
     raise RecipeError(
         f"{file}: no column holds text; it has {', '.join(list(columns)[:20])}. "
-        "Set the source's `field` (a.b for a nested one), or use a chat flow for conversations."
+        "Set the source's `field` (a.b for a nested one), or use a chat flow for conversations. "
+        "If one object wraps a list of the records, unwrap it: jq -c '.KEY[]'"
     )
 
 

@@ -6,7 +6,15 @@ from pathlib import Path
 from typing import TextIO
 
 from tokenkiln.errors import DataError
-from tokenkiln.sources.rows import BadRow, RawRows, Reading, parse_row, too_large
+from tokenkiln.sources.rows import (
+    MAX_NESTING,
+    TOO_DEEP,
+    BadRow,
+    RawRows,
+    Reading,
+    parse_row,
+    too_large,
+)
 from tokenkiln.sources.streams import HEAD_BYTES, bounded_lines, open_text
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
@@ -14,6 +22,8 @@ _TO_BRACKET = re.compile(rf'(?:[^"\[\]{{}}]++|{_STRING})*+', re.DOTALL)
 _SCALAR = re.compile(rf'(?:[^"\[\]{{}},\n]++|{_STRING})*+', re.DOTALL)
 _BETWEEN_VALUES = re.compile(r"[\s,\ufeff\x1a]*")
 _READ_CHARACTERS = 2**20
+_DEEPEST_SKIPPED = 64 * MAX_NESTING  # finding the end of a value costs a step for each level
+_LIST_OF_VALUES = re.compile(r"\[\s*[^\s{].*\]")
 
 
 def has_one_row_a_line(path: Path, encoding: str) -> bool:
@@ -25,6 +35,8 @@ def has_one_row_a_line(path: Path, encoding: str) -> bool:
     if not lines:
         return True
     first, rest = lines[0].lstrip(), lines[1:]
+    if rest and all(map(_LIST_OF_VALUES.fullmatch, lines[:2])):  # rows of cells, not of documents
+        return True
     if first.startswith("["):  # an array, unless it is one stray row above the objects
         return first.endswith("]") and any(line.startswith("{") for line in rest)
     is_indented = bool(rest) and rest[0].lstrip().startswith('"')
@@ -121,6 +133,8 @@ class _Scanner:
             at += 1
             if depth == 0:
                 return at
+            if depth > _DEEPEST_SKIPPED:
+                raise DataError(f"line {self.line}: {TOO_DEEP}.")
 
     def _skip(self, pattern: re.Pattern[str], at: int) -> int:
         match = pattern.match(self.buffer, at)

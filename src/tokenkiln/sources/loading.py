@@ -23,6 +23,7 @@ from tokenkiln.store.workspace import Entry, changed_while_reading
 
 _ROWS, _LINES = "rows.bin", "lines.bin"
 _SURVEYED_ROWS = 1000
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/v1"
 _READERS: dict[str, Callable[[Path, str, Reading], RawRows]] = {
     "jsonl": read_json_lines,
     "json": read_json_values,
@@ -42,7 +43,7 @@ class InputFile:
     stamp: str = field(metadata=UNKEYED)
 
 
-@stage("load", version=1)
+@stage("load", version=2)
 def load(out: Path, file: InputFile, reading: Reading) -> Facts:
     """Plain UTF-8 JSON lines are cut where they lie; anything else is converted first.
 
@@ -106,6 +107,9 @@ def _count_rows(shard: Shard) -> int:
 
 
 def _cuts(path: Path, reading: Reading, out: Path, ledger: Ledger) -> Iterator[Cut]:
+    with path.open("rb") as file:
+        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise DataError("this is a Git LFS pointer, not the data. Run `git lfs pull` there.")
     if reading.format in ("parquet", "arrow"):
         from tokenkiln.sources.arrow_files import cut_table
 

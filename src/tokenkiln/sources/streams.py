@@ -7,6 +7,7 @@ import lzma
 import re
 import sys
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -93,12 +94,23 @@ def detect_encoding(path: Path) -> str:
         return "utf-32-be"
     if abs(even - odd) > 0.6 * (even + odd) and even + odd > len(head) / 16 > 0:
         return "utf-16-le" if odd > even else "utf-16-be"
-    if (b"\n\0" in head or b"\0\n" in head) and has_undecoded(_lenient_utf8(head)):
+    has_wide_newline = b"\n\0" in head or b"\0\n" in head
+    if (has_wide_newline and has_undecoded(_lenient_utf8(head))) or _has_one_high_byte(head):
         raise DataError(
             "the encoding is ambiguous: this is not UTF-8, and it has no byte-order mark. "
             "Set the source's `encoding`, such as utf-16-le."
         )
     return "utf-8"
+
+
+def _has_one_high_byte(head: bytes) -> bool:
+    """UTF-16 of Cyrillic, Arabic, Hindi or Thai is valid UTF-8, half of it one control code."""
+    for half in (head[:1024:2], head[1:1024:2]):
+        for byte, count in Counter(half).most_common(1):
+            is_odd = byte not in b"\t\n\r" or 0 in half
+            if 0 < byte < 0x10 and is_odd and count > max(5, 0.7 * len(half)):
+                return True
+    return False
 
 
 def _lenient_utf8(head: bytes) -> str:

@@ -13,6 +13,8 @@ COPY --from=build /opt/tokenkiln /opt/tokenkiln
 COPY deployments /opt/tokenkiln/deployments
 COPY docker/start-worker.sh /opt/tokenkiln/bin/start-worker
 RUN useradd --uid 10001 --create-home tokenkiln && install -d -o tokenkiln /data /cache
+# The linter takes a name with TOKEN in it for a secret.
+# hadolint ignore=DL3064
 ENV PATH=/opt/tokenkiln/bin:$PATH TOKENKILN_HOME=/cache HF_HOME=/cache/huggingface \
     TOKENKILN_DATA=/data DO_NOT_TRACK=1 HF_HUB_DISABLE_TELEMETRY=1
 USER 10001

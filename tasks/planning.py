@@ -23,7 +23,7 @@ from tokenkiln.workers import WorkerPool, worker_pool
 Result = TypeVar("Result")
 
 # Which shards exist is known only once these have run, so a plan runs them, in a scratch folder.
-_PREPARATORY = ("tokenizer", "load", "extract", "cut")
+_PREPARATORY = ("tokenizer", "template", "load", "extract", "cut", "census", "allot", "divide")
 _MOST_PREPARED_BYTES = 2 * 2**30
 
 

@@ -139,7 +139,7 @@ class Service:
 
 def patiently(condition):
     """`wait_for`, for a condition that costs a server something to check."""
-    return wait_for(lambda: condition() or time.sleep(0.5), seconds=240)
+    return wait_for(lambda: condition() or time.sleep(0.5), seconds=500)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """A real Dask scheduler with two worker processes, on loopback."""
 
 import os
+import signal
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -68,6 +69,20 @@ def test_gpu_jobs_go_to_gpu_workers_and_a_run_leaves_no_process_behind(dask, wor
     assert processes_of(dask) == []
 
 
+def test_a_compute_block_starts_a_cluster_that_grows_from_nothing(workspace):
+    from tokenkiln.blocks import ComputeBlock
+    from tokenkiln.tasks.cluster import open_cluster
+
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False}
+    compute = ComputeBlock(
+        cluster_class="distributed.LocalCluster",
+        cluster_kwargs=local | {"n_workers": 0, "protocol": "tcp://"},
+        adapt_kwargs={"maximum": 1},
+    )
+    with open_cluster(compute, workspace) as cluster:
+        assert cluster.call(workspace.build, where(1)).facts["process"] != os.getpid()
+
+
 def test_a_worker_that_cannot_see_the_workspace_says_so(tmp_path):
     import tokenkiln
 
@@ -82,6 +97,17 @@ def test_a_cluster_gives_the_local_bytes(dask, project, tiny_tokenizer):
     summary = project.run(project.recipe(**job.recipe), "--cluster", dask.address)
     assert summary["stages"]["tokenize"] == {"built": job.shards, "cached": 0}
     assert job.is_right()
+
+
+def test_ctrl_c_stops_the_work_on_the_cluster(dask, project, tiny_tokenizer):
+    job = Job(project.folder, tiny_tokenizer)
+    with job.stalled_at("tokenize"):
+        run = project.start(project.recipe(**job.recipe), "--cluster", dask.address)
+        stalled = wait_for(lambda: waiting_for_lock(dask.workers))
+        run.send_signal(signal.SIGINT)
+        run.communicate()
+        assert is_gone(stalled)
+    assert [worker.poll() for worker in dask.workers] == [None, None]
 
 
 def test_a_worker_killed_midway_changes_no_byte(dask, project, tiny_tokenizer):

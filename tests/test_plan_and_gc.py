@@ -70,6 +70,16 @@ def test_a_plan_sees_a_changed_tokenizer_and_a_damaged_entry(direct, job, tmp_pa
     assert plan(direct, **job.recipe).stages["sort"].why == ["damaged in the cache (run 0)"]
 
 
+@pytest.mark.parametrize("name", ["sft", "preference", "prompts", "curriculum"])
+def test_other_flows_are_planned_too(direct, name):
+    path = ROOT / "examples" / f"{name}.yaml"
+    _, recipe = load_flow(path, read_recipe(path) | {"output": str(direct.out)})
+    values = recipe.model_dump(mode="json") | {"flow": name}
+    assert plan(direct, **values).stages["tokenize"].built > 0
+    direct.call(**values)
+    assert {row.built for row in plan(direct, **values).stages.values()} == {0}
+
+
 def age(paths, days):
     for path in paths:
         os.utime(path, (time.time() - days * DAY,) * 2)

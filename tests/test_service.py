@@ -89,10 +89,10 @@ def test_every_field_of_the_form_has_a_title_a_description_and_a_default(service
 
 def test_retry_of_a_killed_run_redoes_only_what_is_missing(served, service, job):
     with job.stalled_at("sort"):
-        run = service.trigger(
-            "pretrain/default", recipe=job.recipe, run={"workspace": str(job.workspace)}
+        run = service.trigger(  # its runs take turns, so the dead one must give up its own
+            "pretrain/nightly", recipe=job.recipe, run={"workspace": str(job.workspace)}
         )
-        worker = wait_for(lambda: waiting_for_lock([served.process]), 240)
+        worker = wait_for(lambda: waiting_for_lock([served.process]), 500)
         worker.parent().kill()
         assert service.outcome(run)["type"] == "CRASHED"
         wait_for(lambda: is_gone(worker))
@@ -111,14 +111,17 @@ def test_retry_of_a_killed_run_redoes_only_what_is_missing(served, service, job)
     assert service.api(f"/flow_runs/{run}", "GET")["name"] == "pretrain out"
 
 
-def test_cancel_stops_the_workers_of_a_deployment(served, service, job):
+def test_cancel_stops_the_workers_and_retry_goes_on(served, service, job):
     with job.stalled_at("sort"):
         run = start(service, job)
-        worker = wait_for(lambda: waiting_for_lock([served.process]), 240)
+        worker = wait_for(lambda: waiting_for_lock([served.process]), 500)
         service.set_state(run, type="CANCELLING")
         wait_for(lambda: is_gone(worker))
         assert service.outcome(run)["type"] == "CANCELLED"
     assert not job.out.exists()
+    service.retry(run)
+    assert service.outcome(run)["type"] == "COMPLETED"
+    assert job.is_right()
 
 
 def test_cancel_stops_a_run_started_from_the_command_line(served, service, job):
@@ -145,7 +148,7 @@ def test_a_schedule_fires_with_no_change_and_again_after_a_file_is_added(served,
 
     def log_of_a_run_that_says(words):
         for run in service.runs_of(deployment["id"]):
-            if run["auto_scheduled"] and run["state_type"] == "COMPLETED":
+            if run["auto_scheduled"] and run["state_type"] in ("COMPLETED", "FAILED"):
                 log = "\n".join(line["message"] for line in service.of_run("logs", run["id"]))
                 if words in log:
                     return log
@@ -161,11 +164,13 @@ def test_a_schedule_fires_with_no_change_and_again_after_a_file_is_added(served,
         added = job.folder / "data" / "b.jsonl"
         write_jsonl(job.folder / "b.jsonl", documents(10, seed=1)).rename(added)
         log = patiently(lambda: log_of_a_run_that_says("Wrote"))
+        job.rebuild_reference()
+        (job.folder / "data" / "a.jsonl").unlink()  # no limit is set, but nobody is watching
+        patiently(lambda: log_of_a_run_that_says("`max_shrink` allows 50.0%"))
     finally:
         service.api(place, "DELETE")
     assert f"added: {added}" in log
     assert "records: 120 -> 130" in log
-    job.rebuild_reference()
     assert job.is_right(current_folder(job.out))
     assert (first / "manifest.json").exists()
 

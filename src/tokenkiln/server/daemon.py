@@ -9,6 +9,7 @@ import threading
 import time
 from typing import Any
 
+import orjson
 import uvicorn
 from uvicorn.importer import import_from_string
 
@@ -16,7 +17,7 @@ from tokenkiln.server.local import running_server, state_folder
 from tokenkiln.store.locks import is_held, locked
 
 _IDLE_SECONDS = 1800
-_CRASHED = {"state": {"type": "CRASHED", "message": "Its process was killed."}, "force": True}
+_AFTER_A_KILL = {"RUNNING": "CRASHED", "CANCELLING": "CANCELLED"}
 
 
 class _Watched:
@@ -34,7 +35,14 @@ def _mark_killed_runs() -> None:
     for marker in (state_folder() / "runs").glob("*"):
         has_settled = marker.exists() and time.time() - marker.stat().st_mtime > 1
         if has_settled and not is_held(marker) and marker.exists() and (server := running_server()):
-            status = server.request("POST", f"/flow_runs/{marker.name}/set_state", _CRASHED)
+            status, run = server.exchange("GET", f"/flow_runs/{marker.name}")
+            # `serve` may have seen the kill first, and someone may have pressed Retry since.
+            if status == 200 and (end := _AFTER_A_KILL.get(orjson.loads(run)["state_type"])):
+                change = {
+                    "state": {"type": end, "message": "Its process was killed."},
+                    "force": True,
+                }
+                status = server.request("POST", f"/flow_runs/{marker.name}/set_state", change)
             if 0 < status < 500:
                 marker.unlink(missing_ok=True)
 

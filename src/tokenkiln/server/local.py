@@ -53,15 +53,20 @@ class LocalServer:
         }
 
     def request(self, method: str, path: str, body: Any = None) -> int:
-        """The response's status, or 0 if there was none. Never goes through a proxy."""
+        """The response's status, or 0 if there was none."""
+        return self.exchange(method, path, body)[0]
+
+    def exchange(self, method: str, path: str, body: Any = None) -> tuple[int, bytes]:
+        """The response's status and content. Never goes through a proxy."""
         credentials = base64.b64encode(f"{USER}:{self.password}".encode()).decode()
         headers = {"Authorization": f"Basic {credentials}", "Content-Type": "application/json"}
         try:
             with closing(http.client.HTTPConnection(HOST, self.port, timeout=10)) as connection:
                 connection.request(method, f"/api{path}", body and orjson.dumps(body), headers)
-                return connection.getresponse().status
+                response = connection.getresponse()
+                return response.status, response.read()
         except (OSError, http.client.HTTPException):
-            return 0
+            return 0, b""
 
 
 def how_to_sign_in() -> str:

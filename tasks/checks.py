@@ -75,8 +75,8 @@ def _decontamination(kiln: Kiln, recipe: TokenRecipe) -> Check:
     for file, rows in zip(files, index.facts["unmatchable"], strict=True):
         if rows:
             kiln.account.warnings.append(
-                f"{rows:,} row(s) of {file} hold too little text to be searched for, so copies "
-                "of them stay. If that is unexpected, check the source's `field`."
+                f"{rows:,} row(s) of {file} have a question too short to be searched for, so "
+                "copies of it stay. If that is unexpected, check the source's `field`."
             )
 
     def count_hits(verdicts: list[Entry]) -> None:

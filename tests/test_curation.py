@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tokenkiln
+from tests.chat_support import chat
 from tests.support import data_files, documents, read_jsonl, sample_file, write_jsonl
 from tokenkiln.curation.texts import own_text, whole_text
 from tokenkiln.curation.words import Words
@@ -180,6 +181,19 @@ def test_a_classifier_learns_from_examples_and_is_cached(run, direct):
     assert (summary.stages["train_classifier"].built, summary.stages["filter"].built) == (0, 1)
 
 
+def test_a_classifier_learns_nothing_from_what_the_filter_will_not_see(run, direct):
+    """Both kinds of example are drawn alike, so only a label could tell them apart."""
+    for seed, kind in enumerate(["good", "bad"]):
+        rng, extra = random.Random(seed), {"label": kind, "system": f"You are {kind}."}
+        asked = [" ".join(words(rng, 5)) for _ in range(100)]
+        rows = [{"instruction": text, "output": "Yes."} for text in asked[:50]]
+        rows += [{"prompt": text, "chosen": "Yes.", "rejected": kind} for text in asked[50:]]
+        write_jsonl(direct.folder / f"{kind}.jsonl", [row | extra for row in rows])
+    quality = {"good": ["good.jsonl"], "bad": ["bad.jsonl"], "threshold": 0.01}
+    summary, _ = run(PROSE.values(), filters={"quality": quality})
+    assert summary.details["quality"]["held_out_accuracy"] < 0.7
+
+
 @pytest.mark.parametrize("module", ["select", "own.rules"])
 def test_editing_a_users_function_or_its_helper_filters_again(run, direct, module):
     (direct.folder / "own").mkdir()
@@ -239,6 +253,24 @@ def test_evaluation_questions_go_whatever_their_case_and_punctuation(run, direct
     assert "1 row(s) of" in summary.warnings[0]
     summary, _ = run(decontaminate=[{"path": "en.jsonl", "field": "choices"}])
     assert summary.records.dropped == {"contaminated": 1}
+
+
+def test_a_question_is_found_in_any_layout_and_what_is_no_question_drops_nothing(run, direct):
+    system, answer = PROSE["en"], "It is the one that holds the most lead oxide."
+    asked = [f"Name the glaze that melts at cone {number}" for number in range(5)]
+    rows = [
+        {"messages": [{"role": "system", "content": system}, *chat(asked[0], answer)["messages"]]},
+        {"conversations": [{"from": "human", "value": asked[1]}, {"from": "gpt", "value": answer}]},
+        {"instruction": asked[2], "output": answer, "system": system},
+        {"Question": asked[3], "choices": {"text": ["the amount of water", answer]}},
+        {"kysymys": f"{asked[4]}?", "answers": {"text": ["in the late 1990s"]}, "why": answer},
+        {"question": "Why?", "answer": PROSE["en"][::-1]},
+    ]
+    write_jsonl(direct.folder / "exam.jsonl", rows)
+    clean = [system, answer, "Mind the amount of water.", "It was built in the late 1990s."]
+    summary, kept = run(clean + [text.upper() for text in asked], decontaminate=["exam.jsonl"])
+    assert sorted(kept) == sorted(clean)
+    assert "1 row(s) of" in summary.warnings[0]
 
 
 @pytest.mark.parametrize("total", [None, 30_000, 300_000])

@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from tokenkiln.curation.questions import searched_texts
 from tokenkiln.curation.references import Reference
-from tokenkiln.curation.texts import Record, strings, whole_text
+from tokenkiln.curation.texts import Record, whole_text
 from tokenkiln.curation.verdicts import write_verdicts
 from tokenkiln.curation.words import Words, spread
 from tokenkiln.records.ragged import Array
@@ -28,12 +29,11 @@ _SIEVE = 2**24
 _BATCH_ROWS = 256
 # A shorter text is matched whole, unless it is so short that it would be found by chance.
 _FEWEST_WORDS, _FEWEST_LETTERS = 4, 8
-_QUESTION_KEYS = frozenset({"question", "prompt", "query", "problem", "text"})
 
 
-@stage("index_evaluations", version=1)
+@stage("index_evaluations", version=2)
 def index_evaluations(out: Path, files: Sequence[Sequence[Reference]], words: int) -> Facts:
-    """Every run of `words` words in the files, and how many of each file's rows gave none."""
+    """Every run of `words` words in the files, and how many rows' questions gave none."""
     found, unmatchable = [np.empty(0, _RUNS)], [0] * len(files)
     for number, references in enumerate(files):
         values = (value for reference in references for value in reference.values())
@@ -68,15 +68,13 @@ def decontaminate(out: Path, data: Table, index: Entry) -> Facts:
 
 
 def _runs_of(rows: list[Any], length: int) -> tuple[Array, int]:
-    """The rows' runs, and how many rows have any."""
+    """The rows' runs, and how many rows have any from a question."""
     texts, owners, is_question = [], [], []
     for number, row in enumerate(rows):
-        own = list(strings(row))
-        longest = max((len(text) for _, text in own), default=0)
-        for key, text in own:
+        for text, asks in searched_texts(row):
             texts.append(text)
             owners.append(number)
-            is_question.append(len(text) == longest or key.lower() in _QUESTION_KEYS)
+            is_question.append(asks)
     words = Words(texts)
     # Short answers and choices, such as "none of the above", belong to no one question.
     is_distinctive = (words.counts >= _FEWEST_WORDS) & np.array(is_question, bool)
@@ -87,7 +85,7 @@ def _runs_of(rows: list[Any], length: int) -> tuple[Array, int]:
     runs = np.empty(len(starts), _RUNS)
     runs["hash"], runs["letters"] = words.hashes(starts, ends), ends - starts
     runs["anchor"] = words.hashes(starts, starts + _anchor_letters(ends - starts))
-    return runs, len(set(np.compress(is_used, owners).tolist()))
+    return runs, len(set(np.compress(is_used & np.array(is_question, bool), owners).tolist()))
 
 
 def _anchor_letters(letters: Array) -> Array:

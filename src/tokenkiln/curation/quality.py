@@ -3,13 +3,16 @@
 import heapq
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from tokenkiln.chat.layouts import read_conversation
+from tokenkiln.chat.pairs import read_pair
 from tokenkiln.curation.references import Reference
-from tokenkiln.curation.texts import Record, own_text, whole_text
+from tokenkiln.curation.texts import Record, own_text
 from tokenkiln.curation.verdicts import write_verdicts
 from tokenkiln.curation.words import Words, code_points, spread
 from tokenkiln.errors import DataError
@@ -17,6 +20,7 @@ from tokenkiln.records.hashing import mix
 from tokenkiln.records.ragged import Array, Ragged
 from tokenkiln.records.tables import Table
 from tokenkiln.sources.fields import TEXT_FIELDS
+from tokenkiln.sources.rows import BadRow
 from tokenkiln.store.files import FileRef
 from tokenkiln.store.stages import Facts, stage
 
@@ -28,7 +32,7 @@ _BATCH = 128
 WEIGHTS = "weights.npy"
 
 
-@stage("train_classifier", version=1)
+@stage("train_classifier", version=2)
 def train_classifier(
     out: Path, good: Sequence[Reference], bad: Sequence[Reference], library: str
 ) -> Facts:
@@ -82,10 +86,19 @@ def _examples(references: Sequence[Reference], kind: str) -> list[str]:
 
 
 def _text_of(value: object) -> str:
-    if not isinstance(value, dict):
-        return whole_text(value)
-    usual = (value[name] for name in TEXT_FIELDS if isinstance(value.get(name), str))
-    return next(usual, None) or own_text(value)
+    """What the filter would read of it. A label or a system prompt would give its class away."""
+    if isinstance(value, str):
+        return value
+    row = value if isinstance(value, dict) else {"messages": value}
+    if text := next((row[name] for name in TEXT_FIELDS if isinstance(row.get(name), str)), None):
+        return str(text)
+    with suppress(BadRow):
+        is_pair = "chosen" in row
+        chat = (
+            read_pair(row, None, None, None)[0] if is_pair else read_conversation(row, None, None)
+        )
+        return own_text({"messages": chat.messages})
+    return own_text(row)
 
 
 def _features(texts: list[str]) -> Ragged:

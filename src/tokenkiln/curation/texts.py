@@ -11,7 +11,7 @@ from tokenkiln.records.tables import DATA, Table, batch_bounds
 Record = dict[str, Any]
 _BATCH_BYTES = 2**17  # so that a batch's arrays stay in the processor's cache
 _ROW_BYTES = 32
-_LABELS = frozenset({"role", "from", "type", "id", "tool_call_id"})
+LABELS = frozenset({"role", "from", "type", "id", "tool_call_id"})
 
 
 def record_batches(data: Table) -> Iterator[list[Record]]:
@@ -26,24 +26,24 @@ def record_of_row(data: Table, row: int) -> Record:
     return record
 
 
-def strings(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    """Every string at any depth, with the key that it lies under. Roles and ids are left out."""
+def _strings(value: Any, key: str = "") -> Iterator[str]:
+    """Every string at any depth. Roles and ids are left out."""
     if isinstance(value, str):
-        if key not in _LABELS:
-            yield key, value
+        if key not in LABELS:
+            yield value
     elif isinstance(value, dict):
         for name, inner in value.items():
-            yield from strings(inner, name)
+            yield from _strings(inner, name)
     elif isinstance(value, list):
         for inner in value:
-            yield from strings(inner, key)
+            yield from _strings(inner, key)
 
 
 def whole_text(record: Any) -> str:
     """All that the model will see."""
     if isinstance(record, dict) and isinstance(text := record.get("text"), str):
         return text
-    return "\n".join(text for _, text in strings(record))
+    return "\n".join(_strings(record))
 
 
 def own_text(record: Record, *, with_rejected: bool = False) -> str:

@@ -5,10 +5,12 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.chat_support import assistant, chat, make_chat_tokenizer, user
+from tests import chat_support
+from tests.chat_support import assistant, chat, user
 from tests.support import documents, write_jsonl
 from tokenkiln.report.page import render_report
 
+chat_tokenizer = chat_support.chat_tokenizer
 SCRIPT = "</div><script>document.title = 'ran'</script><img src=absent.png> &amp;"
 QUIET = [
     "--disable-background-networking",
@@ -82,7 +84,7 @@ def test_unknown_tokens_and_bytes_per_token_are_measured(direct, show):
 
 
 @pytest.mark.parametrize("flow", ["sft", "preference", "prompts"])
-def test_conversations_are_curated_and_shown_with_their_masks(direct, tmp_path, show, flow):
+def test_conversations_are_curated_and_shown_with_their_masks(direct, chat_tokenizer, show, flow):
     def row(question):
         asked = [{"role": "system", "content": " ".join(documents(9))}, user(question)]
         if flow == "preference":
@@ -93,8 +95,7 @@ def test_conversations_are_curated_and_shown_with_their_masks(direct, tmp_path, 
     questions = [SCRIPT, "Is it fired?", long, f"{long} Well?", leak.upper()]
     write_jsonl(direct.folder / "a.jsonl", map(row, questions))
     write_jsonl(direct.folder / "exam.jsonl", [chat(leak, "No.")])
-    (tmp_path / "words").mkdir()
-    recipe = {"tokenizer": make_chat_tokenizer(tmp_path / "words"), "chat_template": "chatml"}
+    recipe = {"tokenizer": chat_tokenizer, "chat_template": "chatml"}
     recipe |= {"dedup": "near", "decontaminate": ["exam.jsonl"], "max_tokens": 9999}
     summary = direct.call(flow=flow, sources=["a.jsonl"], formats=["npy", "parquet"], **recipe)
     assert summary.records.dropped == {"contaminated": 1, "near_duplicate": 1}
@@ -114,11 +115,10 @@ def test_a_translation_stands_beside_its_source(tmp_path, show):
     assert cells.all_inner_texts() == [SCRIPT, "فرن\\x00"]
 
 
-def test_a_curriculum_links_to_a_report_on_each_curated_part(direct, tmp_path, show):
+def test_a_curriculum_links_to_a_report_on_each_curated_part(direct, chat_tokenizer, show):
     write_jsonl(direct.folder / "text.jsonl", [*documents(20), "ok"])
     write_jsonl(direct.folder / "chats.jsonl", [chat(text, "Yes.") for text in documents(20, 1)])
-    (tmp_path / "words").mkdir()
-    recipe = {"tokenizer": make_chat_tokenizer(tmp_path / "words"), "chat_template": "chatml"}
+    recipe = {"tokenizer": chat_tokenizer, "chat_template": "chatml"}
     recipe |= {"sources": ["text.jsonl"], "filters": {"min_words": 2}, "dedup": "near"}
     direct.call(flow="curriculum", conversations=[{"path": "chats.jsonl"}], **recipe)
     page = show(direct.out)

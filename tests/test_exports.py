@@ -8,9 +8,12 @@ import pyarrow.parquet as pq
 import pytest
 
 import tokenkiln
-from tests.support import data_files, documents, write_jsonl
+from tests import chat_support
+from tests.chat_support import chat
+from tests.support import data_files, documents, read_jsonl, write_jsonl
 from tokenkiln.store.files import digest_bytes
 
+chat_tokenizer = chat_support.chat_tokenizer
 EXPORTS = ["megatron", "nanotron", "llmc", "parquet"]
 
 
@@ -25,7 +28,7 @@ def exported(request, direct, tiny_tokenizer):
     (direct.folder / "words").mkdir()
     (direct.folder / "words/tokenizer.json").write_text(json.dumps(definition))
     write_jsonl(direct.folder / "a.jsonl", [*documents(200), "two  spaces"])
-    options = {"test_fraction": 0.2, "files_per_split": 2, "formats": ["npy", *EXPORTS]}
+    options = {"test_fraction": 0.2, "files_per_split": 2, "formats": ["npy", "jsonl", *EXPORTS]}
     direct.call(sources=["a.jsonl"], tokenizer="./words", **options)
     dataset = tokenkiln.open(direct.out)
     assert dataset["train"][0].dtype == request.param
@@ -79,14 +82,33 @@ def test_llmc_puts_the_delimiter_before_each_document(exported):
 def test_parquet_has_a_row_for_each_record(exported):
     for name, split in exported.items():
         table = pq.read_table(exported.path / "parquet" / name)
-        assert table.to_pydict() == {"input_ids": as_lists(split)}
+        files = sorted(exported.path.glob(f"{name}/data-*.jsonl"))
+        texts = [row["text"] for file in files for row in read_jsonl(file)]
+        assert table.to_pydict() == {"text": texts, "input_ids": as_lists(split)}
+
+
+def test_parquet_keeps_conversations_with_their_masks_and_packs(direct, chat_tokenizer):
+    write_jsonl(direct.folder / "a.jsonl", [chat(text, "是。") for text in documents(40)])
+    recipe = {"tokenizer": chat_tokenizer, "chat_template": "chatml"}
+    recipe |= {"packing": True, "max_tokens": 600, "formats": ["npy", "jsonl", "parquet"]}
+    packs = direct.call(flow="sft", sources=["a.jsonl"], **recipe).details["packing"]["train"]
+    table, train = pq.read_table(direct.out / "parquet/train").to_pydict(), direct.out / "train"
+    assert list(map(json.loads, table["record"])) == read_jsonl(train / "data-00000.jsonl")
+    for column, file in (("input_ids", "tokens"), ("assistant_masks", "mask")):
+        assert np.array_equal(np.concatenate(table[column]), np.load(train / f"{file}-00000.npy"))
+    sizes = np.add.reduceat(
+        list(map(len, table["input_ids"])), np.flatnonzero(table["starts_pack"])
+    )
+    assert 1 < len(sizes) == packs["packs"] < 40
+    assert sizes.max() <= 600
 
 
 def test_adding_formats_tokenises_nothing_and_their_bytes_are_pinned(direct, tiny_tokenizer):
     write_jsonl(direct.folder / "a.jsonl", documents(50))
     recipe = {"sources": ["a.jsonl"], "tokenizer": tiny_tokenizer / "tokenizer.json"}
     direct.call(**recipe)
-    summary = direct.call(**recipe, formats=EXPORTS)
+    assert direct.call(**recipe, formats=["parquet"]).stages["tokenize"].built == 0
+    summary = direct.call(**recipe, formats=["megatron", "nanotron", "llmc"])
     assert summary.stages["tokenize"].built == summary.stages["shuffle"].built == 0
     assert "nanotron loads the tokenizer" in summary.warnings[0]
     files = data_files(direct.out)

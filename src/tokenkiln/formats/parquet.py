@@ -1,60 +1,80 @@
-"""Parquet files with a row of token ids for each record."""
+"""Parquet files with a row for each record: its text or its turns, and its token ids."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
+import orjson
 
+from tokenkiln.chat.packing import PACK_STARTS
 from tokenkiln.formats.export import BuildAll, Export, new_file
-from tokenkiln.records.ragged import Ragged
+from tokenkiln.records.ragged import Array, Ragged
 from tokenkiln.records.spans import Span
+from tokenkiln.records.tables import DATA
 from tokenkiln.store.stages import Facts, stage
 from tokenkiln.store.workspace import Entry
 
-NEEDS_DATA = False
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+NEEDS_DATA = True
 _GROUP_TOKENS = 2**21
 # TRL's names: under any other, it would ignore the mask and train on every token.
-_COLUMNS = {"tokens": ("input_ids", "int32"), "mask": ("assistant_masks", "int8")}
+_LISTS = {"tokens": ("input_ids", "int32"), "mask": ("assistant_masks", "int8")}
 
 
 def write(export: Export, build_all: BuildAll) -> list[Entry]:
     return build_all(
-        to_parquet(records, split, number).about(f"{split} {number}")
+        to_parquet(records, split, number, export.kind == "pretrain").about(f"{split} {number}")
         for split, number, records in export.filled_files()
     )
 
 
-@stage("to_parquet", version=1)
-def to_parquet(out: Path, records: Span, split: str, number: int) -> Facts:
-    import pyarrow as pa
+@stage("to_parquet", version=2)
+def to_parquet(out: Path, records: Span, split: str, number: int, is_text: bool) -> Facts:
     import pyarrow.parquet as pq
 
-    def as_lists(column: Ragged, dtype: str) -> pa.Array:
-        # From buffers, because pa.array would import pandas.
-        kind, values = pa.type_for_alias(dtype), pa.py_buffer(column.values.astype(dtype))
-        flat = pa.Array.from_buffers(kind, len(column.values), [None, values])
-        buffers = [None, pa.py_buffer(column.offsets.astype(np.int32))]
-        return pa.Array.from_buffers(pa.list_(kind), len(column), buffers, children=[flat])
-
-    columns = {name: _described(name) for name in records.dtypes if name.endswith(tuple(_COLUMNS))}
-    schema = pa.schema(
-        {title: pa.list_(pa.type_for_alias(dtype)) for title, dtype in columns.values()}
-    )
-    path = new_file(out, f"parquet/{split}/data-{number:05d}.parquet")
-    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
-        for group in _row_groups(records):
-            parts = list(group.batches(*columns))
-            arrays = [
-                as_lists(Ragged.join([part[name] for part in parts]), dtype)
-                for name, (_, dtype) in columns.items()
-            ]
-            writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=schema))
+    batches = (_batch(group, is_text) for group in _row_groups(records))
+    path, first = new_file(out, f"parquet/{split}/data-{number:05d}.parquet"), next(batches)
+    with pq.ParquetWriter(path, first.schema, compression="zstd") as writer:
+        writer.write_batch(first)
+        for batch in batches:
+            writer.write_batch(batch)
     return {}
 
 
-def _described(column: str) -> tuple[str, str]:
-    prefix, _, kind = column.rpartition("-")
-    name, dtype = _COLUMNS[kind]
-    return f"{prefix}_{name}" if prefix else name, dtype
+def _batch(records: Span, is_text: bool) -> "pa.RecordBatch":
+    """Built from buffers, because pa.array would import pandas."""
+    import pyarrow as pa
+
+    def array(
+        kind: pa.DataType, *buffers: Array, children: list[pa.Array] | None = None
+    ) -> pa.Array:
+        held = [None, *map(pa.py_buffer, buffers)]
+        return pa.Array.from_buffers(kind, len(records), held, children=children)
+
+    parts = list(records.batches(*records.dtypes))
+    columns = {name: Ragged.join([part[name] for part in parts]) for name in records.dtypes}
+    lines = columns.pop(DATA)
+    texts = Ragged.from_bytes(
+        [
+            orjson.loads(line.data)["text"].encode() if is_text else line[:-1].tobytes()
+            for line in lines
+        ]
+    )
+    strings = array(pa.string(), texts.offsets.astype(np.int32), texts.values)
+    arrays = {"text" if is_text else "record": strings}
+    for name, column in columns.items():
+        if name == PACK_STARTS:
+            arrays["starts_pack"] = array(pa.bool_(), np.packbits(column.values, bitorder="little"))
+            continue
+        side, _, role = name.rpartition("-")
+        title, dtype = _LISTS[role]
+        kind, values = pa.type_for_alias(dtype), pa.py_buffer(column.values.astype(dtype))
+        flat = pa.Array.from_buffers(kind, len(column.values), [None, values])
+        lists = array(pa.list_(kind), column.offsets.astype(np.int32), children=[flat])
+        arrays[f"{side}_{title}" if side else title] = lists
+    return pa.RecordBatch.from_arrays(list(arrays.values()), list(arrays))
 
 
 def _row_groups(records: Span) -> list[Span]:

@@ -13,7 +13,7 @@ from tokenkiln.store.workspace import Entry
 from tokenkiln.tasks.checks import Check
 from tokenkiln.tasks.encoding import Encoded
 from tokenkiln.tasks.kiln import Kiln
-from tokenkiln.token_recipe import TokenRecipe
+from tokenkiln.token_recipe import DEDUP_THRESHOLD, TokenRecipe
 
 _SHARDS_PER_SELECT = 64
 _SAMPLE_CHARACTERS = 500
@@ -40,6 +40,8 @@ def curate(
         if recipe.dedup == "near":
             matches = _match(kiln, encoded, kept, recipe.dedup_threshold, parts)
         selections = _select(kiln, judged, counts, matches)
+    if recipe.dedup != "near" and recipe.dedup_threshold != DEDUP_THRESHOLD:
+        kiln.account.warnings.append("`dedup_threshold` does nothing without `dedup: near`.")
     for entry in selections:
         kiln.account.drop(entry.facts["dropped"])
     kiln.account.check(recipe.max_bad_fraction)

@@ -72,7 +72,7 @@ def _part_bytes(total_bytes: int) -> int:
 def _groups(shards: list[EncodedShard], most_bytes: int) -> Iterator[list[EncodedShard]]:
     group: list[EncodedShard] = []
     size = 0
-    for shard in shards:
+    for shard in (part for whole in shards for part in whole.divided(most_bytes)):
         if group and size + shard.size > most_bytes:
             yield group
             group, size = [], 0

@@ -293,6 +293,15 @@ def test_token_shares_follow_the_weights(run, direct, total):
     assert set(held_out).isdisjoint(kept)
 
 
+def test_many_epochs_are_sorted_a_few_at_a_time_to_the_same_bytes(run, direct, monkeypatch):
+    summary, _ = run(documents(30), total_tokens=20_000, test_fraction=0.2, dedup_threshold=0.9)
+    assert summary.warnings == ["`dedup_threshold` does nothing without `dedup: near`."]
+    whole = data_files(direct.out)
+    monkeypatch.setattr(ordering, "_MOST_PART_BYTES", 2**15)
+    assert run(total_tokens=20_000, test_fraction=0.2)[0].stages["sort"].built > 3
+    assert data_files(direct.out) == whole
+
+
 def test_a_total_alone_samples_even_equal_records(run):
     summary, _ = run(["the kiln"] * 1000)
     summary, kept = run(total_tokens=summary.splits["train"]["tokens"] // 4)

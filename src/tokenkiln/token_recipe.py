@@ -9,6 +9,8 @@ from tokenkiln.recipes import Recipe
 from tokenkiln.sources.specs import Source
 from tokenkiln.tokenizers.spec import TokenizerSetting
 
+DEDUP_THRESHOLD = 0.8
+
 
 class TokenRecipe(Recipe):
     """What the flows that write shuffled, split token ids add."""
@@ -39,7 +41,7 @@ class TokenRecipe(Recipe):
         description="Which duplicates to drop: none, exact, near. Exact ones are counted anyway.",
     )
     dedup_threshold: float = Field(
-        0.8,
+        DEDUP_THRESHOLD,
         ge=0.5,
         le=1,
         title="Near threshold",

@@ -5,8 +5,8 @@ range of hashes from every run. The result doesn't depend on how any of them is 
 """
 
 from bisect import bisect_left
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
 
@@ -36,11 +36,21 @@ class EncodedShard:
     """A bit for each record, where some are dropped."""
     extra_below: int = 0
     """Training records of a lower priority than this appear once more than `repeat`."""
+    first_copy: int = 0
+    """The number of its first copy, where other runs write the earlier ones."""
 
     @property
     def size(self) -> int:
         copies = max(1, self.repeat + bool(self.extra_below))
         return (self.table.entry.size + (self.data.entry.size if self.data else 0)) * copies
+
+    def divided(self, most_bytes: int) -> Iterator["EncodedShard"]:
+        """A few of its copies at a time, so that a sort's memory doesn't grow with the epochs."""
+        step = max(1, most_bytes // max(replace(self, repeat=1, extra_below=0).size, 1))
+        for first in range(0, max(self.repeat, 1), step):
+            extra = 0 if first + step < self.repeat else self.extra_below
+            repeat = min(step, self.repeat - first)
+            yield replace(self, repeat=repeat, extra_below=extra, first_copy=first)
 
     def columns(self, keys: Array) -> Columns:
         columns = {name: self.table.column(name) for name in self.table.dtypes}
@@ -96,10 +106,11 @@ def sort(
     copies = np.repeat([shard.repeat for shard in shards], sizes)
     if any(extra := [shard.extra_below for shard in shards]):
         copies += priorities(keys, occurrence) < np.repeat(np.array(extra, np.uint64), sizes)
-    copies[held_out] = 1
+    first_copies = np.repeat([shard.first_copy for shard in shards], sizes)
+    copies[held_out] = first_copies[held_out] == 0
     copies *= np.concatenate([read_kept(shard.table, shard.kept) for shard in shards])
     records = np.repeat(np.arange(len(keys)), copies)
-    copy = np.arange(len(records)) - np.repeat(np.cumsum(copies) - copies, copies)
+    copy = np.arange(len(records)) - np.repeat(np.cumsum(copies) - copies - first_copies, copies)
     places = positions(keys[records], occurrence[records], copy, held_out[records], ordering.seed)
     order = np.argsort(places, kind="stable")
     columns = _joined([shard.columns(own) for shard, own in zip(shards, all_keys, strict=True)])

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 import pytest
-from tokenizers import Tokenizer
+from tokenizers import Regex, Tokenizer, pre_tokenizers
+from torch.utils.data import DataLoader
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 from tests.loader_kit import MASK, encoded, listed, proteins, raw, saved, sequences
@@ -39,6 +40,7 @@ def test_texts_get_the_tokenizers_own_special_tokens_and_blanks_are_counted(tmp_
 @every_mode
 def test_every_mode_truncates_packs_and_masks_alike(tmp_path, stream, mode):
     settings = {"token_budget": 50, "max_seq_length": 20, "shuffle": False, "packing": "in_order"}
+    settings["drop_last"] = False
     with pytest.warns(UserWarning, match="truncated"):
         loader = thd_loader(raw(tmp_path, TEXTS, shuffle_buffer=7, **mode), **settings)
         batches = listed(loader)
@@ -149,3 +151,22 @@ def test_tokenising_ahead_follows_its_input_and_keeps_its_bytes(tmp_path):
     # Without a version bump, existing caches would keep serving the old bytes.
     assert (tokenize_ahead.version, digest(TEXTS)) == (1, "ff84ab7b9d1dfc7fa792e45cda7f3e2f")
     assert digest(TEXTS[::-1]) != digest(TEXTS)
+
+
+def test_workers_outlive_the_thread_pools_of_a_parent_that_has_tokenised(
+    tmp_path, tiny_tokenizer, monkeypatch
+):
+    # Both engines hand work to threads that a fork doesn't copy: fastokens for a long text under
+    # a pattern that it doesn't know, tokenizers whenever this variable says so.
+    monkeypatch.setenv("TOKENIZERS_PARALLELISM", "true")
+    tokenizer = Tokenizer.from_file(str(tiny_tokenizer / "tokenizer.json"))
+    words = pre_tokenizers.Split(Regex(r"\p{L}+ ?|\p{N}+ ?|[^\s\p{L}\p{N}]+ ?|\s+"), "isolated")
+    as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([words, as_bytes])
+    (folder := tmp_path / "trail").mkdir()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    texts = [*documents(20), " ".join(documents(500)), *documents(20, seed=1)]
+    text = raw(tmp_path, texts, streaming=True, tokenizer=folder)
+    loader = thd_loader(text, token_budget=8192, overlong="split")
+    expected = listed(loader)
+    assert listed(DataLoader(loader, batch_size=None, num_workers=1, timeout=120)) == expected

@@ -1,16 +1,22 @@
 """Rows of raw text to records, framed as the tokenizer itself would frame them."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch.utils.data import get_worker_info
 
 from tokenkiln.errors import DataError
 from tokenkiln.records.ragged import Ragged, offsets_from
 from tokenkiln.tokenizers.encoder import Encoder
 
 _BATCH_ROWS = 1000
+_LONG_TEXT_BYTES = 2**15  # half of what fastokens hands to a thread pool; normalising can add
+_pool_owners: set[int] = set()
+"""The process that may have started that pool. A fork inherits this, but not the threads."""
 
 
 def special_frame(folder: Path) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -37,7 +43,7 @@ class TextEncoder:
         return Ragged.join([self._encode(values[at : at + _BATCH_ROWS]) for at in starts])
 
     def _encode(self, values: list[Any]) -> Ragged:
-        ids, _ = self.encoder.encode([self._text(value) for value in values])
+        ids = _encode_despite_forks(self.encoder, [self._text(value) for value in values])
         kept = np.flatnonzero(ids.lengths)
         framed = Ragged(ids.values, offsets_from(ids.lengths[kept]))
         for number in reversed(self.before):
@@ -55,3 +61,21 @@ class TextEncoder:
                 "Set RawText's `column` to a column of strings."
             )
         return value if value and not value.isspace() else ""
+
+
+def _encode_despite_forks(encoder: Encoder, texts: list[str]) -> Ragged:
+    """A forked worker that gave work to its parent's thread pools would wait for ever."""
+    if get_worker_info():  # tokenizers does this itself, unless the trainer has set the variable
+        os.environ["TOKENIZERS_PARALLELISM"] = "false"
+    if not encoder.fast or not any(map(_is_long, texts)):
+        return encoder.encode(texts)[0]
+    if _pool_owners <= {os.getpid()}:
+        _pool_owners.add(os.getpid())
+        return encoder.encode(texts)[0]
+    by_length = {False: encoder, True: replace(encoder, fast=None)}
+    runs = groupby(texts, _is_long)
+    return Ragged.join([by_length[is_long].encode(list(run))[0] for is_long, run in runs])
+
+
+def _is_long(text: str) -> bool:
+    return 4 * len(text) >= _LONG_TEXT_BYTES and len(text.encode()) >= _LONG_TEXT_BYTES

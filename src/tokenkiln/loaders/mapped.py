@@ -116,8 +116,10 @@ def open_prepared(source: str | PathLike[str] | Dataset, split: str) -> MappedRe
     }
     fingerprint = digest_json(checksums)
     closing_ids = set(vocabulary.special_ids) - {facts["unk_token_id"]} | {facts["eos_token_id"]}
-    end_tokens = len(closing_ids.intersection(records[0][-1:].tolist()))
     ids, offsets, masks = zip(*records.files, strict=True)
+    # A chat template may put a newline after its end token.
+    ending = records[0][::-1][: 1 if masks[0] is None else 2].tolist()
+    end_tokens = next((n for n, token in enumerate(ending, 1) if token in closing_ids), 0)
     tape = Tape(list(ids), None if masks[0] is None else list(masks), end_tokens)
     reopen = partial(_reopen, dataset.path, split, fingerprint)
     return MappedRecords(vocabulary, fingerprint, tape, list(offsets), reopen)

@@ -63,9 +63,8 @@ class TextStream:
         offset, stride = share.number // groups, share.of // groups
         for place in range(cursor[0], len(files)):
             passed = cursor[1] if place == cursor[0] else 0
-            first = (
-                passed + (offset + place - passed) % stride
-            )  # readers take turns to start a file
+            # Readers take turns to start a file.
+            first = passed + (offset + place - passed) % stride
             rows = enumerate(self._values(files[place]))
             for row, value in islice(rows, first, None, stride):
                 yield _Row(files[place] << _ROW_BITS | row, value, (place, row + 1))

@@ -32,7 +32,7 @@ from tokenkiln.loaders.shuffling import permuted
 from tokenkiln.loaders.source import Share
 from tokenkiln.loaders.zigzag import shard
 
-IN_ORDER = {"shuffle": False, "packing": "in_order", "objective": "causal"}
+IN_ORDER = {"shuffle": False, "packing": "in_order", "objective": "causal", "drop_last": False}
 X = -100
 
 
@@ -67,7 +67,7 @@ def test_an_end_token_that_is_also_the_padding_keeps_its_label(tmp_path):
 
 
 def test_padding_to_the_budget_is_one_dummy_sequence(pair):
-    [batch] = thd_loader(pair, token_budget=16, **IN_ORDER)
+    [batch] = thd_loader(pair, token_budget=16, max_seq_length=5, **IN_ORDER)
     assert plain(batch) == {
         "input_ids": [A + B + [1] * 8],
         "labels": [[X, 5, 6, 7, 2, X, 8, 2] + [X] * 8],
@@ -155,10 +155,23 @@ def test_packing_in_order(tmp_path, monkeypatch, settings, expected, window):
     assert [list(map(len, sequences([batch]))) for batch in batches] == expected
 
 
+@pytest.mark.parametrize(("packing", "left"), [("in_order", 2), ("best_fit", 0)])
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_only_packing_in_order_drops_its_last_batch_by_default(tmp_path, packing, left, ranks):
+    data, lengths, seen = of_lengths(tmp_path, [4, 5, 3, 7, 6, 2]), [4, 5, 3, 7, 6, 2], []
+    settings = {"token_budget": 10, "packing": packing, "shuffle": False, "objective": "causal"}
+    for rank in range(ranks):
+        loader = thd_loader(data, rank=rank, world_size=ranks, **settings)
+        seen += map(len, sequences(listed(loader)))
+        assert loader.counts.remainder == left
+    assert sorted(seen) == sorted(lengths[: 6 - left])
+
+
 @pytest.mark.parametrize("packing", ["in_order", "best_fit"])
 def test_the_padding_of_each_sequence_counts_against_the_budget(tmp_path, packing):
     data = of_lengths(tmp_path, [5, 5])
-    loader = thd_loader(data, token_budget=10, pad_sequences_to_be_divisible_by=4, packing=packing)
+    settings = IN_ORDER | {"packing": packing}
+    loader = thd_loader(data, token_budget=10, pad_sequences_to_be_divisible_by=4, **settings)
     assert [batch["input_ids"].shape for batch in loader] == [(1, 8), (1, 8)]
 
 
@@ -178,6 +191,18 @@ def test_packed_loss_is_the_sequences_own_loss(tmp_path):
         assert float(model(**batch, use_cache=False).loss) == pytest.approx(separate, abs=1e-5)
         leaking = model(**batch, attention_mask=torch.ones_like(batch["labels"]), use_cache=False)
         assert abs(float(leaking.loss) - separate) > 0.01
+
+
+def test_a_long_dummy_stays_within_a_models_table_of_positions(pair):
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    config = GPT2Config(vocab_size=33, n_positions=32, n_embd=32, n_layer=2, n_head=4)
+    model = GPT2LMHeadModel(config).eval().requires_grad_(False)
+    [packed] = thd_loader(pair, token_budget=128, max_seq_length=32, objective="causal")
+    [padded] = bshd_loader(pair, micro_batch_size=2, max_seq_length=32, objective="causal")
+    assert packed["cu_seq_lens_q"].tolist() == [0, 5, 8, 128]
+    loss = float(model(**packed, use_cache=False).loss)
+    assert loss == pytest.approx(float(model(**padded).loss), abs=1e-5)
 
 
 def test_masking_chooses_15_percent_then_80_10_10_and_no_special_token(tmp_path):
@@ -224,6 +249,13 @@ def test_truncation_keeps_both_ends_and_is_counted_with_one_warning(tmp_path):
         assert sequences(listed(loader)) == [[CLS, 5, 6, EOS], B, [CLS, 5, 6, EOS]]
         list(loader)
     assert (len(warned), loader.counts.truncated, loader.counts.tokens) == (1, 2, 11)
+
+
+def test_truncation_keeps_a_chats_end_token_and_the_newline_after_it(tmp_path):
+    data = prepared(tmp_path, [[0, 5, 6, 7, 8, EOS, 9]], masks=[[0, 0, 1, 1, 1, 1, 0]])
+    with pytest.warns(UserWarning, match="truncated"):
+        [batch] = listed(bshd_loader(data, micro_batch_size=1, max_seq_length=5))
+    assert (batch["input_ids"], batch["labels"]) == ([[0, 5, 6, EOS, 9]], [[X, X, 6, EOS, X]])
 
 
 def test_splitting_loses_no_token(pair):

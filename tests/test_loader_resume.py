@@ -78,7 +78,11 @@ def test_any_changes_of_world_size_lose_and_repeat_nothing(data, shape, runs):
 
 @pytest.mark.parametrize(
     "then",
-    [{}, {"token_budget": 45}, {"packing": "in_order", "pad_sequences_to_be_divisible_by": 8}],
+    [
+        {},
+        {"token_budget": 45},
+        {"packing": "in_order", "pad_sequences_to_be_divisible_by": 8, "drop_last": False},
+    ],
 )
 @pytest.mark.parametrize("steps", [1, 6, 10])
 def test_from_two_ranks_to_three_covers_exactly_the_rest(data, steps, then):

@@ -114,7 +114,9 @@ def _loader(data: Data, sizes: Sizes, options: Options, ranks: Ranks) -> Loader:
     if source.tape and length <= source.tape.end_tokens and options.overlong == "truncate":
         raise RecipeError(f"max_seq_length={length} leaves room only for the end token. Raise it.")
     collator = Collator(layout, source.vocabulary.pad_id, _masker(source, options))
-    return Loader(Plan(source, options, length, packer), collator, ranks)
+    is_in_order = sizes.layout == "thd" and sizes.packing != "best_fit"
+    drops_short_batch = is_in_order if options.drop_last is None else options.drop_last
+    return Loader(Plan(source, options, length, packer, drops_short_batch), collator, ranks)
 
 
 def _padded(sizes: Sizes, options: Options) -> tuple[int, Packer, Padded]:
@@ -149,7 +151,7 @@ def _packed(sizes: Sizes, options: Options) -> tuple[int, Packer, Packed]:
         )
     packer = Packer("in_order" if options.blocks else sizes.packing, capacity, divisor or 1)
     is_padded = not divisor and sizes.pad_to_budget is not False
-    return length, packer, Packed(budget if is_padded else None, divisor)
+    return length, packer, Packed(budget if is_padded else None, divisor, length)
 
 
 def _open(data: Data, options: Options, length: int) -> Source:

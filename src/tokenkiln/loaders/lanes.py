@@ -67,7 +67,7 @@ class Lane:
             plan = replace(plan, reads_ahead=True)
         reports = self.stride == 1 or self.number == 0  # the others pass the same things
         batches = plan.batches(self.position, passed)
-        dealt = deal(batches, self.rank.of, plan.options.drop_last, passed)
+        dealt = deal(batches, self.rank.of, bool(plan.options.drop_last), passed)
         for step in islice(dealt, self.skip, None, self.stride):
             batch, counts = self.collator.collate(step[self.rank.number], plan.epoch)
             if reports and passed.blank:

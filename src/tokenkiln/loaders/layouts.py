@@ -10,6 +10,7 @@ from tokenkiln.loaders.pieces import places_within
 from tokenkiln.records.ragged import Array, offsets_from
 
 Batch = dict[str, Any]
+_LEAST_POSITIONS = 16  # no model's table of positions is shorter
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Packed:
     """Pad the row to this many tokens, with one dummy sequence."""
     divisor: int | None
     """Or pad each sequence to a multiple of this."""
+    max_seq_length: int
 
     def lay_out(
         self, ids: Array, labels: Array, lengths: Array, pad_id: int, is_causal: bool
@@ -57,6 +59,8 @@ class Packed:
             batch["pad_between_seqs"] = True
         else:
             positions = places_within(lengths)
+            # The dummy can be longer than any sequence, and so than a model's table of positions.
+            positions[len(ids) - lengths[-1] :] %= max(self.max_seq_length, _LEAST_POSITIONS)
         rows = {"input_ids": ids[None], "labels": labels[None], "position_ids": positions[None]}
         return rows | batch
 

@@ -77,7 +77,7 @@ class Loader(IterableDataset[Batch]):
         if self._is_stream:
             raise RecipeError("A stream's steps are unknown until it ends. Train by a step count.")
         batches = replace(self._plan, epoch=self.epoch).batches(Position(), Counts())
-        steps = deal(batches, self._ranks.data.of, self._plan.options.drop_last, Counts())
+        steps = deal(batches, self._ranks.data.of, bool(self._plan.options.drop_last), Counts())
         return sum(1 for _ in steps)
 
     def __iter__(self) -> Iterator[Batch]:
@@ -109,8 +109,8 @@ class Loader(IterableDataset[Batch]):
         if not (counts.steps or is_resumed or get_worker_info()):
             warnings.warn(
                 f"The epoch has no steps: its {counts.remainder} sequences and "
-                f"{counts.remainder_tokens} tokens don't make a batch for each of "
-                f"{self._ranks.data.of} ranks.",
+                f"{counts.remainder_tokens} tokens don't make a full batch for each of "
+                f"{self._ranks.data.of} ranks. `drop_last=False` keeps batches that aren't full.",
                 stacklevel=2,
             )
 

@@ -26,7 +26,7 @@ class Keywords(TypedDict, total=False):
     mlm_probability: float
     shuffle: bool
     seed: int
-    drop_last: bool
+    drop_last: bool | None
     num_workers: int
     pin_memory: bool
 
@@ -40,7 +40,7 @@ class Options(Settings):
     mlm_probability: float = Field(0.15, ge=0, le=1)
     shuffle: bool = True
     seed: int = Field(42, ge=0, lt=2**64)
-    drop_last: bool = False
+    drop_last: bool | None = None
     num_workers: int = Field(0, ge=0)
     pin_memory: bool = True
 

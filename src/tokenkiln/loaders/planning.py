@@ -77,6 +77,8 @@ class Plan:
     options: Options
     max_seq_length: int
     packer: Packer
+    drops_short_batch: bool
+    """Leave out the epoch's last batch unless it is full."""
     epoch: int = 0
     share: Share = WHOLE
     reads_ahead: bool = False
@@ -90,7 +92,7 @@ class Plan:
                 if stop <= taken:
                     continue
                 batch = Planned(window, max(first, taken), stop)
-                is_dropped = self.options.drop_last and stop == len(window.pieces)
+                is_dropped = self.drops_short_batch and stop == len(window.pieces)
                 if is_dropped and not self.packer.is_full(batch.pieces):
                     leave_out([batch], counts)
                 else:

@@ -14,7 +14,7 @@ from tokenkiln.translation.devices import visible_gpus
 from tokenkiln.workers import available_cores
 
 T5 = "google-t5/t5-small"
-ROWS = int(os.environ.get("TOKENKILN_BENCH_ROWS", 96))
+ROWS = int(os.environ.get("TOKENKILN_BENCH_ROWS", 128))
 USUAL_ROWS = 32  # one full batch of each column; all the rows would take it five minutes
 _MUST_SURVIVE = re.compile(r"```.*?```|https?://[^\s)>\]\"`]*[\w/]|\n", re.DOTALL)
 Rows = list[dict[str, str]]

@@ -189,15 +189,11 @@ def test_a_converted_model_needs_neither_prefect_nor_torch(load, nllb):
     assert printed == "cerveny macka bezi. set()\n"
 
 
-@pytest.fixture(scope="module")
-def t5(load):
-    return load(T5, "de")
-
-
-def test_t5_translates_every_sentence_and_keeps_the_rest(t5):
+@pytest.mark.parametrize("engine", ENGINES)
+def test_t5_translates_every_sentence_and_keeps_the_rest(load, engine):
     kept = ["\n\n1. ", "`len(x)`", "https://example.org/a?lang=en", "\n```py\nx = 'the cat'\n```\n"]
     plain, marked = texts(
-        t5,
+        load(T5, "de", engine=engine),
         [
             "The lake is cold. The sauna is hot. We swim at 6.",
             "Good morning 🔥{}Use {} to count the items, as {} explains.{}".format(*kept),
@@ -207,9 +203,9 @@ def test_t5_translates_every_sentence_and_keeps_the_rest(t5):
     assert all(each in marked for each in [*kept, "🔥", "Morgen", "zählen"])
 
 
-def test_t5_reaches_the_quality_of_sentence_by_sentence_translation(t5):
+def test_t5_reaches_the_quality_of_sentence_by_sentence_translation(load):
     import sacrebleu
 
     rows = read_jsonl(sample_file("translation/ntrex-en-de.jsonl"))
-    output = texts(t5, [row["prompt"] for row in rows])
+    output = texts(load(T5, "de"), [row["prompt"] for row in rows])
     assert sacrebleu.corpus_chrf(output, [[row["reference"] for row in rows]]).score >= 53

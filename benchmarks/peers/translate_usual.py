@@ -29,7 +29,7 @@ for column in ("prompt", "chosen", "rejected"):
     for start in range(0, len(pieces), 32):
         batch = pieces[start : start + 32]
         texts = [prefix + text for _, text in batch]
-        inputs = tokenizer(texts, padding=True, truncation=True, return_tensors="pt").to(device)
+        inputs = tokenizer(texts, padding=True, return_tensors="pt").to(device)
         with torch.inference_mode():
             ids = model.generate(**inputs, max_new_tokens=128, num_beams=1, **options)
         decoded = tokenizer.batch_decode(ids, skip_special_tokens=True)

@@ -255,6 +255,21 @@ def test_evaluation_questions_go_whatever_their_case_and_punctuation(run, direct
     assert summary.records.dropped == {"contaminated": 1}
 
 
+def test_short_questions_go_in_any_language(run, direct):
+    asked = [
+        "Who wrote Hamlet?",
+        "대한민국의 수도는 어디입니까?",
+        "谁写了红楼梦？",
+        "MKTAYIAKQRQ" * 4,
+    ]
+    asked += ["Πού ζουν οι ΐδιοι;", "Işık hızı saniyede kaç kilometredir?"]
+    write_jsonl(
+        direct.folder / "exam.jsonl", [{"question": text} for text in [*asked, "Who is he?"]]
+    )
+    leaks = [f"Q: {form(text)} A:" for text in asked for form in (str.upper, str.lower)]
+    assert run([*leaks, "Who is he?"], decontaminate=["exam.jsonl"])[1] == ["Who is he?"]
+
+
 def test_a_question_is_found_in_any_layout_and_what_is_no_question_drops_nothing(run, direct):
     system, answer = PROSE["en"], "It is the one that holds the most lead oxide."
     asked = [f"Name the glaze that melts at cone {number}" for number in range(5)]

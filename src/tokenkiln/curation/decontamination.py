@@ -27,11 +27,12 @@ _RUNS = np.dtype([("anchor", "<u8"), ("hash", "<u8"), ("letters", "<i4"), ("file
 _LONGEST_ANCHOR = 32
 _SIEVE = 2**24
 _BATCH_ROWS = 256
-# A shorter text is matched whole, unless it is so short that it would be found by chance.
-_FEWEST_WORDS, _FEWEST_LETTERS = 4, 8
+# A shorter question is matched whole, unless it is so short that it would be found by chance.
+# Words alone won't do: three are a whole question in Korean, and one is a whole protein.
+_LEAST_WORDS_TIMES_LETTERS = 32
 
 
-@stage("index_evaluations", version=2)
+@stage("index_evaluations", version=3)
 def index_evaluations(out: Path, files: Sequence[Sequence[Reference]], words: int) -> Facts:
     """Every run of `words` words in the files, and how many rows' questions gave none."""
     found, unmatchable = [np.empty(0, _RUNS)], [0] * len(files)
@@ -52,7 +53,7 @@ def index_evaluations(out: Path, files: Sequence[Sequence[Reference]], words: in
     return {"files": len(files), "unmatchable": unmatchable}
 
 
-@stage("decontaminate", version=1)
+@stage("decontaminate", version=2)
 def decontaminate(out: Path, data: Table, index: Entry) -> Facts:
     hits = np.zeros(index.facts["files"], np.int64)
     runs = _load_index(index.path, index.digest)
@@ -77,15 +78,15 @@ def _runs_of(rows: list[Any], length: int) -> tuple[Array, int]:
             is_question.append(asks)
     words = Words(texts)
     # Short answers and choices, such as "none of the above", belong to no one question.
-    is_distinctive = (words.counts >= _FEWEST_WORDS) & np.array(is_question, bool)
-    is_distinctive &= np.diff(words.first_letters) >= _FEWEST_LETTERS
-    is_used = (words.counts >= length) | is_distinctive
+    is_distinctive = words.counts * np.diff(words.first_letters) >= _LEAST_WORDS_TIMES_LETTERS
+    is_asked = np.array(is_question, bool)
+    is_used = (words.counts >= length) | (is_distinctive & is_asked)
     spans = words.spans(length)
     starts, ends = (places[is_used[spans[0]]] for places in spans[1:])
     runs = np.empty(len(starts), _RUNS)
     runs["hash"], runs["letters"] = words.hashes(starts, ends), ends - starts
     runs["anchor"] = words.hashes(starts, starts + _anchor_letters(ends - starts))
-    return runs, len(set(np.compress(is_used & np.array(is_question, bool), owners).tolist()))
+    return runs, len(set(np.compress(is_used & is_asked, owners).tolist()))
 
 
 def _anchor_letters(letters: Array) -> Array:

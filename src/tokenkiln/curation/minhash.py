@@ -40,7 +40,7 @@ class SignedShard:
     kept: FileRef | None
 
 
-@stage("minhash", version=1)
+@stage("minhash", version=2)
 def minhash(out: Path, data: Table, library: str) -> Facts:
     """Stored by record, to compare, and by column, to read one band. `library` is for the key."""
     from rensa import RMinHash

@@ -32,7 +32,7 @@ _BATCH = 128
 WEIGHTS = "weights.npy"
 
 
-@stage("train_classifier", version=2)
+@stage("train_classifier", version=3)
 def train_classifier(
     out: Path, good: Sequence[Reference], bad: Sequence[Reference], library: str
 ) -> Facts:
@@ -57,7 +57,7 @@ def train_classifier(
     return {"good": len(goods), "bad": len(bads), **measured}
 
 
-@stage("filter", version=1)
+@stage("filter", version=2)
 def keep_quality(out: Path, data: Table, weights: FileRef, threshold: float) -> Facts:
     """Needs numpy alone, so no worker pays for importing scikit-learn."""
     model = np.load(weights.path)

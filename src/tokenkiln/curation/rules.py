@@ -28,7 +28,7 @@ class Rules:
     max_symbol_fraction: float | None = None
 
 
-@stage("filter", version=1)
+@stage("filter", version=2)
 def apply_rules(out: Path, data: Table, rules: Rules) -> Facts:
     def judge(records: list[Record]) -> list[Array]:
         texts = list(map(own_text, records))

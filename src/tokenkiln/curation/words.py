@@ -62,8 +62,10 @@ def _usual_powers(base: int) -> Array:
 def _folded(text: str) -> str:
     if text.isascii():
         return text.lower()
+    # Folding can take a letter apart, as with the Greek ΐ, so it is composed again afterwards.
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
     # Turkish has two letters i, and which capital stands for which depends on who folded the case.
-    return unicodedata.normalize("NFKC", text).casefold().replace("i̇", "i").replace("ı", "i")
+    return folded.replace("i̇", "i").replace("ı", "i")
 
 
 def code_points(text: str) -> Array:

@@ -8,7 +8,7 @@ import random
 import re
 import shutil
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import orjson
@@ -36,6 +36,9 @@ RANGES = {
 }
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+_PEER_STRIDE = 5  # datatrove would take minutes over the whole corpus
+_WORKERS = 2
+_KEPT = "out/train/*.jsonl"
 Pair = tuple[str, str, float]
 
 
@@ -44,9 +47,9 @@ def main() -> None:
     memory()
 
 
-def texts() -> Iterator[str]:
+def texts(stride: int = 1) -> Iterator[str]:
     with corpus().open("rb") as lines:
-        yield from (orjson.loads(line)["text"] for line in islice(lines, DOCUMENTS))
+        yield from (orjson.loads(line)["text"] for line in islice(lines, 0, DOCUMENTS, stride))
 
 
 def write(path: Path, documents: Iterable[str]) -> Path:
@@ -75,13 +78,23 @@ def planted(documents: list[str]) -> list[Pair]:
     return pairs
 
 
+def with_copies(documents: list[str]) -> tuple[list[str], list[Pair]]:
+    """The documents shuffled, followed by the planted copies, and the pairs."""
+    random.Random(0).shuffle(documents)
+    pairs = planted(documents)
+    return documents + [copy for _, copy, _ in pairs], pairs
+
+
 def ours(folder: Path, source: Path) -> Measurement:
     recipe = {"flow": "pretrain", "sources": [source], "tokenizer": GPT2, "dedup": "near"}
-    return run_recipe(folder, recipe | {"formats": ["npy", "jsonl"]})
+    return run_recipe(folder, recipe | {"formats": ["npy", "jsonl"]}, "--workers", _WORKERS)
 
 
 def merged_shares(pairs: list[Pair], files: Iterable[Path]) -> list[str]:
-    """For each range of similarity, the share of pairs of which one at most was kept."""
+    """For each range of similarity, the share of pairs of which one at most was kept.
+
+    That counts a pair whose original resembles some third document, so it errs on the high side.
+    """
     kept = {orjson.loads(line)["text"] for file in files for line in file.read_bytes().splitlines()}
     shares = []
     for low, high in RANGES.values():
@@ -91,25 +104,24 @@ def merged_shares(pairs: list[Pair], files: Iterable[Path]) -> list[str]:
 
 
 def speed() -> None:
-    """Ours also tokenises, shuffles and writes the tokens. datatrove only deduplicates."""
-    python, documents = peer_python("datatrove-minhash", *DATATROVE), list(texts())
-    pairs, halves = planted(documents), fresh("halves")
-    documents += [copy for _, copy, _ in pairs]
-    random.Random(0).shuffle(documents)
-    for number in (0, 1):  # datatrove gives a file to each worker
-        write(halves / f"{number}.jsonl", documents[number::2])
+    """The same files, shingles, threshold and workers. Ours also tokenises and shuffles."""
+    python, halves = peer_python("datatrove-minhash", *DATATROVE), fresh("halves")
+    documents, pairs = with_copies(list(texts(_PEER_STRIDE)))
+    for number in range(_WORKERS):  # datatrove gives a file to each worker
+        write(halves / f"{number}.jsonl", documents[number::_WORKERS])
+    megabytes = sum(file.stat().st_size for file in halves.iterdir()) / 1e6
 
     start_server()
     folder, out = fresh("ours"), fresh("peer")
     runs = {
-        "tokenkiln, tokenising too": (ours(folder, halves), folder.glob("out/train/*.jsonl")),
+        "tokenkiln, tokenising too": (ours(folder, halves), folder.glob(_KEPT)),
         "datatrove": (
             datatrove := measure(python, HERE / "peers/datatrove_minhash.py", halves, out),
             out.glob("kept/*.jsonl"),
         ),
     }
     print_table(
-        f"Near duplicates among {len(documents):,} documents, and planted pairs merged",
+        f"Near duplicates in {megabytes:.0f} MB ({len(documents):,} documents), and pairs merged",
         ["Method", "Seconds", "Speed against datatrove", "Peak MB", *RANGES],
         [
             (
@@ -125,17 +137,18 @@ def speed() -> None:
 
 
 def memory() -> None:
-    """Marked copies of the corpus, so that the clusters grow as well as the input."""
+    """The whole corpus, then with marked copies of it, so that the clusters grow with the input."""
+    documents, pairs = with_copies(list(texts()))
     start_server()
     rows = []
-    for copies in (1, 4):
-        marked = (f"Copy {copy}. {text}" for copy in range(copies) for text in texts())
-        source = write((folder := fresh("scaling")) / "corpus.jsonl", marked)
+    for copies in (1, 3):
+        marked = (f"Copy {copy}. {text}" for copy in range(1, copies) for text in documents)
+        source = write((folder := fresh("scaling")) / "corpus.jsonl", chain(documents, marked))
         run = ours(folder, source)
         records = orjson.loads(run.stdout)["records"]
         sizes = (round(source.stat().st_size / 1e6), records["read"], records["kept"])
-        rows.append((*sizes, run.seconds, round(run.peak_mb)))
+        merged = merged_shares(pairs, folder.glob(_KEPT))
+        rows.append((*sizes, run.seconds, round(run.peak_mb), *merged))
     shutil.rmtree(folder)
-    print_table(
-        "Near deduplication as the input grows", ["MB", "Read", "Kept", "Seconds", "Peak MB"], rows
-    )
+    header = ["MB", "Read", "Kept", "Seconds", "Peak MB", *RANGES]
+    print_table("Near deduplication as the input grows, and pairs merged", header, rows)

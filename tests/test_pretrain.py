@@ -264,3 +264,11 @@ def test_a_text_column_with_an_unusual_name_is_reported(direct, tiny_tokenizer):
     assert "'url'" in warning and "`field`" in warning
     chosen = [{"path": "a.jsonl", "field": "body.text"}]
     assert not direct.call(sources=chosen, tokenizer=tiny_tokenizer).warnings
+
+
+def test_a_file_whose_name_is_not_utf8_is_read(direct, tiny_tokenizer):
+    name = os.fsdecode(b"j\xe4rvi.jsonl")
+    write_jsonl(direct.folder / "corpus" / name, ["a", {"text": None}])
+    direct.call(sources=["corpus"], tokenizer=tiny_tokenizer, max_bad_fraction=0.5)
+    (rejected,) = read_jsonl(direct.out / "rejected.jsonl")
+    assert rejected["file"].endswith(r"j\xe4rvi.jsonl")

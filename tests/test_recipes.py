@@ -1,5 +1,7 @@
 """Recipes as people write them, and the errors that they get."""
 
+import re
+
 import pytest
 import yaml
 
@@ -57,6 +59,8 @@ def test_set_reaches_into_lists_and_short_forms(parse):
         (RECIPE, ["test_fraction=2"], "test_fraction: .*less than 1.*'2'"),
         (RECIPE, ["flow=pretrian"], "Did you mean 'pretrain'"),
         (RECIPE, ["sources.3.path=a"], "not a position"),
+        (RECIPE, ["formats=hf"], "formats: .*in brackets"),
+        (RECIPE, [r"sources.0.delimiter=\t"], "delimiter: .*double quotes"),
         (RECIPE, ["seed"], "key.path=value"),
         (RECIPE + "output: again", [], "line 5: .*twice"),
         ("flow: pretrain\nsources: *.jsonl", [], "line 2: not valid YAML"),
@@ -75,6 +79,7 @@ def test_init_prints_a_valid_recipe_that_mentions_every_key(parse, flow):
     text = starter_recipe(flow, model)
     assert yaml.safe_load(text)["flow"] == flow
     assert isinstance(parse(text), model)
+    assert isinstance(parse(re.sub("# (run|schedule): ", r"\1: ", text)), model)
     assert all(
         f"{name}:" in text and field.description for name, field in model.model_fields.items()
     )

@@ -70,7 +70,7 @@ def _parse(source: bytes | str, origin: str) -> Any:
             f"{origin}{line}: not valid YAML: {error.problem}. "
             "Check the indentation, and quote values that hold * : # or braces."
         ) from error
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise RecipeError(f"{origin} is not a YAML recipe: {error}") from error
 
 
@@ -97,7 +97,7 @@ def _apply(override: str, values: dict[str, Any]) -> None:
             holder[place] = value
         elif isinstance(holder[place], str):  # the short form of a source or a tokenizer
             holder[place] = {"path": holder[place]}
-        elif holder[place] is None:
+        elif not isinstance(holder[place], dict | list):
             holder[place] = {}
         holder = holder[place]
 
@@ -111,5 +111,9 @@ def _problems(error: ValidationError) -> list[str]:
             message = "this key is required; add it."
         elif problem["type"] != "value_error":
             message += f", but it is {problem['input']!r:.80}."
+            if problem["type"] == "list_type" and isinstance(problem["input"], str | dict):
+                message += " Put it in brackets, or after a dash on a line of its own."
+            elif problem["input"] == r"\t":
+                message += r' YAML reads "\t" as a tab only in double quotes.'
         lines.append(f"{place}: {message}" if place else message)
     return lines

@@ -21,10 +21,23 @@ _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
 _FILE_SUFFIXES = (".json", ".model", ".tiktoken", ".txt", ".jinja", ".j2")
 
 
+def _required_first(schema: dict[str, Any]) -> None:
+    """The Prefect UI orders a form's fields by their `position`."""
+    fields, required = schema.get("properties", {}), schema.get("required", ())
+    for position, name in enumerate(sorted(fields, key=lambda name: name not in required)):
+        fields[name]["position"] = position
+
+
 class Settings(BaseModel):
     """Frozen values. An unknown key is an error that suggests the nearest one."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        defer_build=True,
+        allow_inf_nan=False,
+        json_schema_extra=_required_first,
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -76,7 +76,9 @@ def main() -> None:
     except Exception as error:
         if arguments and arguments[0] in _VERBOSE:
             traceback.print_exc()
-        print(f"error: {explain(error)}", file=sys.stderr)
+        from tokenkiln.cli.display import printable
+
+        print(f"error: {printable(explain(error))}", file=sys.stderr)
         sys.exit(error.exit_code if isinstance(error, TokenkilnError) else 1)
     except SystemExit as leaving:
         if leaving.code == _INTERRUPTED:

@@ -7,6 +7,14 @@ import yaml
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+_HOW_AND_WHEN = """\
+# How the recipe runs, which never changes its output.
+# run: {workspace: workspace, workers: 4}
+
+# When `tokenkiln serve` runs it.
+# schedule: {cron: "0 3 * * 1", timezone: UTC}
+"""
+
 
 def starter_recipe(flow: str, model: type[BaseModel]) -> str:
     """Required keys take their first example. The others are comments that show their defaults."""
@@ -23,7 +31,7 @@ def starter_recipe(flow: str, model: type[BaseModel]) -> str:
             default = to_jsonable_python(field.get_default(call_default_factory=True))
             setting = textwrap.indent(_as_yaml(name, default, inline=True), "# ")
         sections.append(f"{comment}\n{setting}")
-    return "\n".join(sections)
+    return "\n".join([*sections, _HOW_AND_WHEN])
 
 
 def _as_yaml(name: str, value: Any, *, inline: bool) -> str:

@@ -57,7 +57,8 @@ def split_rows(
                 if line.count('"') % 2:
                     _skip_rest_of_cell(again, lines, delimiter, most)
                 broken = BadRow(f"broken quoting ({error}); double the quotes inside a cell")
-                yield number, too_large(most) if is_too_large else broken
+                too_long = BadRow(f"a quote never closes, or the row is {too_large(most)}")
+                yield number, too_long if is_too_large else broken
 
 
 def _skip_rest_of_cell(

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from tokenkiln.errors import RecipeError, suggestion
@@ -10,6 +11,7 @@ from tokenkiln.sources.rows import BadRow, Row, json_kind
 
 TEXT_FIELDS = ("text", "content", "sequence")
 _NOT_WORDS = re.compile(r"(?i)[\W\d_]*|\s*(true|false|nan|null|#?n/?a|-?[\d.]+e[-+]?\d+)\s*")
+_suggestion = lru_cache(64)(suggestion)  # a misspelt `field` asks the same for every row
 
 
 def survey_columns(rows: Iterable[Row], *, untyped: bool) -> dict[str, bool]:
@@ -77,7 +79,7 @@ def _nested(row: Row, field: str) -> Any:
     value: Any = row
     for step in field.split("."):
         if not isinstance(value, dict) or step not in value:
-            hint = f" {suggestion(field, list(row)[:20])}" if row else ""
+            hint = f" {_suggestion(field, tuple(row)[:20])}" if row else ""
             raise BadRow(f"no field '{field}' (the source's `field`).{hint}")
         value = value[step]
     return value

@@ -42,6 +42,11 @@ class InputFile:
     name: str = field(metadata=UNKEYED)
     stamp: str = field(metadata=UNKEYED)
 
+    def __post_init__(self) -> None:
+        # A name that isn't UTF-8, as old archives unpack to, can't be written in a manifest.
+        shown = self.name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+        object.__setattr__(self, "name", shown)
+
 
 @stage("load", version=2)
 def load(out: Path, file: InputFile, reading: Reading) -> Facts:

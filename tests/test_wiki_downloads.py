@@ -57,6 +57,12 @@ def test_latest_passes_over_an_unfinished_dump_and_records_the_date(run, site, d
     assert all(sent["User-Agent"].startswith("tokenkiln/") for _, _, sent in site.requests)
 
 
+def test_a_mirror_that_refuses_the_exports_folder_still_serves(run, site):
+    answer = site.answer
+    site.answer = lambda path, *rest: (403, {}, b"") if "/other/" in path else answer(path, *rest)
+    assert run().records.kept == 20
+
+
 def test_a_newer_content_export_is_taken_unless_the_recipe_says_otherwise(run, site, direct):
     site.add_export("2025-02-01", bz2.compress(plain(rivers(5))))
     assert run().records.kept == 5

@@ -21,6 +21,7 @@ from tokenkiln.store.files import digest_json
 from tokenkiln.store.workspace import changed_while_reading
 
 UNVERSIONED = "unversioned-"
+MISSING = (404, 410)
 _MOST_WAITS = 5
 _LONGEST_WAIT_SECONDS = 3600
 
@@ -77,9 +78,9 @@ def probe(url: str) -> WebFile:
     return WebFile(name=public_url(url), url=url, size=size, version=version, validator=validator)
 
 
-def read_page(url: str) -> str | None:
+def read_page(url: str, absent: tuple[int, ...] = MISSING) -> str | None:
     """A small text, or None if there is no such page."""
-    with _request("GET", url, allow=(404, 410)) as response:
+    with _request("GET", url, allow=absent) as response:
         return None if response.is_error else response.read().decode(errors="replace")
 
 

@@ -10,7 +10,7 @@ import orjson
 from tokenkiln.errors import RecipeError, TransientError
 from tokenkiln.remote.downloading import Listing
 from tokenkiln.remote.urls import file_name, public_url
-from tokenkiln.remote.web import WebFile, probe, read_page
+from tokenkiln.remote.web import MISSING, WebFile, probe, read_page
 from tokenkiln.sources.specs import WikipediaSource
 
 _CONNECTIONS = 2
@@ -28,17 +28,21 @@ class _Series:
     folder: str
     files_at: Callable[[str, str], list[WebFile]]
     """Given the folder and a date. Empty if that dump is unfinished or absent."""
+    absent: tuple[int, ...] = MISSING
 
     def dates(self) -> list[str]:
-        return sorted({"".join(date) for date in _DATE_LINK.findall(read_page(self.folder) or "")})
+        index = read_page(self.folder, self.absent) or ""
+        return sorted({"".join(date) for date in _DATE_LINK.findall(index)})
 
 
 def find_dump(source: WikipediaSource) -> Listing:
     """The newest complete dump, or that of the source's date."""
     wiki = _DATABASES.get(source.wikipedia, source.wikipedia).replace("-", "_") + "wiki"
+    exports = f"{source.base_url}/other/mediawiki_content_current/{wiki}/"
     kinds = [
         _Series("articles", f"{source.base_url}/{wiki}/", _articles),
-        _Series("content", f"{source.base_url}/other/mediawiki_content_current/{wiki}/", _content),
+        # Many mirrors lack the exports, and one in a bucket says so with a 403.
+        _Series("content", exports, _content, (*MISSING, 403)),
     ]
     kinds = [series for series in kinds if source.dump in ("auto", series.name)]
     if source.date == "latest":

@@ -50,6 +50,45 @@ def test_markup_leaves_prose_without_holes(wikitext, prose):
     assert clean(wikitext) == prose
 
 
+@pytest.mark.parametrize(
+    ("language", "wikitext", "prose"),
+    [
+        ("ru", "Род {{таксон|Клён{{!}}клёнов|Acer}} велик.", "Род клёнов велик."),
+        (
+            "ru",
+            "Вид (как {{имя|[[Acer rubrum]]}}) рос {{нет АИ|1|2|2020}}.",
+            "Вид (как Acer rubrum) рос.",
+        ),
+        ("ar", "الفرن ({{إنج|Kiln}}) حار", "الفرن (Kiln) حار"),
+        (
+            "ja",
+            "学名は{{学名||Acer}}という{{注|古い名。}}が、\n今は違う。",
+            "学名はAcerというが、今は違う。",
+        ),
+        ("tr", "Ali ({{doğum|1950|3|4}}, Van) şairdir.", "Ali (1950-03-04, Van) şairdir."),
+        ("sw", "Ali ({{birth date|1950|3|4}}) ni mshairi.", "Ali (1950-03-04) ni mshairi."),
+        (
+            "fr",
+            "Au {{XIXe siècle}}, {{unité|37|km|2}} au {{2e|rang}}.",
+            "Au XIXe siècle, 37 km² au 2e rang.",
+        ),
+        ("ja", "木。\n{{Columns-list|2|\n* 松\n* 杉\n}}", "木。\n\n松\n杉"),
+        # Notes, tags, sounds and the keys of look-ups are no part of the sentence.
+        ("de", "Es hat {{Zahl|DE-NW|05315}} Bürger {{Orte/Zahl|Köln}}.", "Es hat Bürger."),
+        ("cy", "Mae{{nodyn|Hen enw}} yma. {{angen|Pwy}} Do.", "Mae yma. Do."),
+        ("cy", "Mae {{angen|Mai 2020}} yma ({{sain|Afon.ogg|clywed}}).", "Mae yma."),
+        ("cy", "Do.\n* {{baner|Cymru}} Caerdydd", "Do.\n\nCaerdydd"),
+    ],
+)
+def test_other_wikis_templates_are_known_by_their_shape_and_place(language, wikitext, prose):
+    assert clean(wikitext, language) == prose
+
+
+def test_a_page_can_name_itself():
+    cleaner = Cleaner(Site("sw"), Style())
+    assert cleaner.clean("{{PAGENAME}} ni kata.", "Mtoni") == "Mtoni ni kata."
+
+
 @pytest.mark.parametrize("language", ["fi", None])
 def test_finnish_needs_no_header(language):
     wikitext = "[[Tiedosto:J.jpg|thumb|200px|Kuva]] Teksti. [[Luokka:Joet]]"
@@ -70,7 +109,13 @@ def test_a_language_in_no_table_is_cleaned_by_its_header_and_by_structure():
 
 @pytest.mark.parametrize(
     ("language", "title"),
-    [("en", "Notes and references"), ("fi", "Lähteet"), ("sw", "Marejeo"), ("zh", "參考文獻")],
+    [
+        ("tr", "Kaynakça"),
+        ("en", "Notes and references"),
+        ("fi", "Lähteet"),
+        ("sw", "Marejeo"),
+        ("zh", "參考文獻"),
+    ],
 )
 def test_closing_sections_are_cut_unless_kept(language, title):
     wikitext = f"Lead.\n==Works==\n* One\n== {title} ==\nA whole sentence.\n===Sub===\n* Book"

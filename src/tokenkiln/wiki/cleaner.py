@@ -47,11 +47,11 @@ class Cleaner:
             if title
         )
 
-    def clean(self, wikitext: str) -> str:
+    def clean(self, wikitext: str, title: str = "") -> str:
         """Paragraphs, headings and lists, parted by blank lines. Maths is LaTeX between $ signs."""
         verbatim: list[str] = []
         text = set_aside(f"\n{wikitext}\n", verbatim)
-        text = drop_tables(self.templates.expand(text))
+        text = drop_tables(self.templates.expand(text, title))
         text = resolve_variants(text, self._style.variant)
         text = strip_tags(_strip_emphasis(self._links.resolve(text)))
         for spacing in _SPACINGS:

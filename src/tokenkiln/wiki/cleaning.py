@@ -17,7 +17,7 @@ ARTICLES = "articles.jsonl"
 _TEMPLATES_KEPT = 100
 
 
-@stage("clean", version=1)
+@stage("clean", version=2)
 def clean(out: Path, part: Part, site: Site, style: Style, max_record_bytes: int) -> Facts:
     """The ledger indexes a bad page by its line in the part's XML."""
     ledger, cleaner, lines = Ledger(out), Cleaner(site, style), 0
@@ -40,7 +40,7 @@ def clean(out: Path, part: Part, site: Site, style: Style, max_record_bytes: int
 
 def _article(xml: bytes, site: Site, cleaner: Cleaner, ledger: Ledger, most_bytes: int) -> bytes:
     page = parse_page(xml, most_bytes)
-    if page.dropped_as or not (text := cleaner.clean(page.wikitext)):
+    if page.dropped_as or not (text := cleaner.clean(page.wikitext, page.title)):
         ledger.drop(page.dropped_as or "blank")
         return b""
     row = {"id": page.id, "title": page.title, "url": site.url_of(page.title), "text": text}

@@ -13,7 +13,7 @@ _LABEL = re.compile(
     rf"(?<=[(（;；,，])[^()（）;；,，\n]{{1,40}}[:：]$|(?<=[(,;]) ?(?:{'|'.join(_LEAD_INS)})$"
 )
 _EMPTY = [
-    re.compile(rf"\{opening}[ ,;:.，；：、/–—\-\"'“”{BREAK}{HOLE}]*+\{closing}")
+    re.compile(rf"\{opening}[ ,;:.，；：、/~～–—\-\"'“”{BREAK}{HOLE}]*+\{closing}")
     for opening, closing in ("()", "（）", "[]", "“”", "「」", "《》", "«»")
 ]
 

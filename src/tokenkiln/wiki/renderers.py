@@ -124,6 +124,32 @@ def _date(arguments: Arguments) -> str:
     return " ".join([*(part.lstrip("0") for part in reversed(rest)), year])
 
 
+def numeric_date(values: list[str]) -> str:
+    """A date with no month's name, so that it suits any language. Empty if it is no date."""
+    if len(values) < 3 or not all(value.isdecimal() for value in values[:3]):
+        return ""
+    first, month, last = values[:3]
+    match len(first), len(month), len(last):
+        case 4, 1 | 2, 1 | 2:
+            return f"{first}-{month:0>2}-{last:0>2}"
+        case 1 | 2, 1 | 2, 4:
+            return f"{first}.{month}.{last}"
+    return ""
+
+
+def _foreign_date(arguments: Arguments) -> str:
+    values = positional(arguments)
+    return numeric_date(values) or " ".join(values[:3])
+
+
+def _french_unit(arguments: Arguments) -> str:
+    """A number, then units, each of which may have a power."""
+    number, *rest = positional(arguments) or [""]
+    power = f"×10<sup>{arguments['e']}</sup>" if "e" in arguments else ""
+    units = (f"<sup>{part}</sup>" if NUMBER.fullmatch(part) else f" {part}" for part in rest)
+    return number + power + "".join(units)
+
+
 def _as_of(arguments: Arguments) -> str:
     words = "since" if arguments.get("since") else "as of"
     words = "" if arguments.get("bare") else words if arguments.get("lc") else words.capitalize()
@@ -147,17 +173,22 @@ def _items(arguments: Arguments) -> str:
     return "".join(f"\n* {item.lstrip('*')}" for item in positional(arguments)) + "\n"
 
 
+_DATES = "dts, date, birth date*, death date*, start date*, end date*, start-date, end-date"
 RENDERERS: dict[str, Renderer] = {
     "convert, cvt, muunna, conversion, convertir, converter": _convert,
     "val": _value,
+    "unité, nombre": _french_unit,
     "frac, sfrac, fraction, murtoluku": _fraction,
     "chem": _formula,
-    "nihongo, nihongo2, nihongo3": _japanese,
+    "nihongo, nihongo2, nihongo3, japonais": _japanese,
     "zh, lang-zh": _chinese,
-    "dts, date, birth date*, death date*, start date*, end date*, start-date, end-date": _date,
+    _DATES: _date,
     "as of": _as_of,
     "coord": _coordinates,
     "hlist": lambda arguments: ", ".join(positional(arguments)),
     "linktext": lambda arguments: "".join(positional(arguments)),
     "plainlist, flatlist, ubl, unbulleted list, bulleted list, ordered list": _items,
+}
+RENDERERS_BEYOND_ENGLISH: dict[str, Renderer] = {
+    f"{_DATES}, as of, date-, date de naissance, date de décès": _foreign_date,
 }

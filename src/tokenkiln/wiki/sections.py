@@ -7,6 +7,7 @@ from tokenkiln.wiki.marks import BREAK, CLOSE
 
 _SENTENCE_END = re.compile(rf"[.!?。！？।॥۔؟։።။។།{CLOSE}][\"'”’»」』)）]*$")
 _SENTENCE_CHARACTERS = 100  # for scripts that mark no sentence's end
+_AFTER_WIDE_STOP = re.compile("\n(?<=[。，、；：！？]\n)")
 _WORD = re.compile(r"\w")
 
 
@@ -49,7 +50,9 @@ def outline(text: str) -> Section:
 
 
 def _add_block(path: list[Section], lines: list[str], is_list: bool) -> None:
-    block = ("\n" if is_list else " ").join(lines)
+    block = "\n".join(lines)
+    if not is_list and len(lines) > 1:  # no space follows Chinese or Japanese punctuation
+        block = _AFTER_WIDE_STOP.sub("", block).replace("\n", " ")
     if BREAK in block:
         block = "\n".join(filter(None, map(str.strip, block.replace(BREAK, "\n").split("\n"))))
     path[-1].blocks.append(block)

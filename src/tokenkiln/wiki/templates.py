@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from functools import lru_cache, partial
 
 from tokenkiln.wiki.data import read_table
+from tokenkiln.wiki.guessing import guess, stands_for_words
 from tokenkiln.wiki.marks import CLOSE, HOLE, OPEN
-from tokenkiln.wiki.renderers import NUMBER, RENDERERS, Arguments, Renderer, positional
+from tokenkiln.wiki.renderers import RENDERERS, RENDERERS_BEYOND_ENGLISH, Arguments, Renderer
 
 _NAME = re.compile(r"[^|{}]{0,120}")
 _PARAMETER = re.compile(r"\{\{\{([^{}|]++)(?:\|([^{}]*+))?\}\}\}")
@@ -23,13 +24,16 @@ class Templates:
     def __init__(self, language: str | None, custom: Mapping[str, str]) -> None:
         self.unknown: Counter[str] = Counter()
         """The templates that stood inside a line and are in no table."""
+        self._title = ""
         table = read_table("templates.yaml")
         # With no language to go by, the others' names serve where they clash with no common one.
         others = [] if language else [_renderers(patterns) for patterns in table.values()]
-        layers = [
+        layers: list[Mapping[str, Renderer]] = [
             *others,
             _renderers(table["common"]),
             RENDERERS,
+            {} if language in (None, "en", "simple") else RENDERERS_BEYOND_ENGLISH,
+            {"pagename, basepagename, fullpagename": lambda _: self._title},
             _renderers(table.get(language, {})),
         ]
         renderers = {
@@ -44,7 +48,8 @@ class Templates:
         ][::-1]
         self._find = lru_cache(maxsize=2**14)(self._look_up)
 
-    def expand(self, text: str) -> str:
+    def expand(self, text: str, title: str) -> str:
+        self._title = title
         text = _TABLE_END.sub("\n", text)
         if "{{{" in text:
             text = text.replace("-{{{", "-{" + HOLE + "{{")
@@ -73,9 +78,9 @@ class Templates:
                 text[end : end + 1] == " " and text[end + 1 : end + 2].isalpha()
             ):
                 self.unknown[name] += 1
-            if not (before.endswith((" ", "(")) and before[0] not in "|=*" and end - start < 200):
+            if before.endswith("\n") or not stands_for_words(text, start, end):
                 return HOLE
-            render = _guess
+            render, name = guess, text[start + 2 : start + 2 + length].strip()
         body = self._expand(text[start + 2 + length : end - 2], depth + 1)
         shown = render(_arguments(body) | {"0": name})
         return shown if 0 < len(shown) <= 2 * (end - start) + _MOST_GROWTH else HOLE
@@ -172,13 +177,3 @@ def _fill(pattern: str, arguments: Arguments) -> str:
     parts = pattern.split("\0")
     parts[1::2] = [values[int(number)] for number in parts[1::2]]
     return "".join(parts)
-
-
-def _guess(arguments: Arguments) -> str:
-    """Every wiki has its own names for "number and unit" and for "text in a language"."""
-    match positional(arguments):
-        case [number, unit, *rest] if NUMBER.fullmatch(number) and unit[0].isalpha():
-            return f"{number} {unit}" if len(unit) < 20 and len(rest) < 3 else ""
-        case [code, words] if re.fullmatch("[a-z]{2}", code):
-            return words
-    return ""

@@ -4,7 +4,7 @@ common:
   ? lang-*, rtl-*, nowrap, nobr, nobreak, small, smaller, midsize, big, bigger, larger, large, nobold,
     noitalic, smallcaps, small caps, sc, em, strong, var, mvar, math, code, mono, kbd, samp, abbr, tooltip,
     vanchor, visible anchor, formatnum, nts, ntsh, number table sorting, format price, formatprice, center,
-    longitem, unicode, polytonic, nastaliq, linktext, keypress, key press, ill, interlanguage link,
+    longitem, unicode, polytonic, nastaliq, linktext, keypress, key press, ill, ill2, interlanguage link,
     interlanguage link multi, illm, not a typo, typo, proper name, underline, u, url, flag, flagu,
     flagcountry, sic, citation needed span, cns, clarify span, lc, uc, lcfirst,
     ucfirst, railgauge, track gauge, chem2, taxlink, no redirect, nq, hebrew, tamil, aut, music
@@ -13,6 +13,7 @@ common:
   transl, transliteration, translit, tlit, font color, sort: '{{{3|{{{2}}}}}}'
   ipa, resize, w, ipa link, ipalink, cyrl: '{{{2|{{{1}}}}}}'
   quote, blockquote, cquote, quotation, bquote, poem quote, poemquote: "\n\n{{{text|{{{quote|{{{1}}}}}}}}}\n\n"
+  columns-list, column-list, colonnes, div col list: "\n{{{2|{{{1}}}}}}\n"
   sup, pow: '<sup>{{{1}}}</sup>'
   sub, ssub: '<sub>{{{1}}}</sub>'
   e, x10^: '×10<sup>{{{1}}}</sup>'
@@ -77,12 +78,14 @@ common:
     according to whom, verify source, unreliable source?, oclc, issn, by whom, vague, dubious, page needed, dead link,
     better source*, failed verification, update*, webarchive, ipac-*, ipa-*, respell, audio*, pronunciation,
     flagicon, flagdeco, * icon, in lang, legend, clear, -, defaultsort, displaytitle, coord missing,
-    inflation-fn, inflation/fn, authority control, short description, commons*, portal*, increase, decrease
+    age, age in *, inflation-fn, inflation/fn, authority control, short description, commons*, portal*,
+    increase, decrease
   : ''
 fi:
   k-*, kieli-*, pienennä, pieni, murtumaton, luku: '{{{1}}}'
   kieli: '{{{2}}}'
   sitaatti, lainaus: "\n\n{{{teksti|{{{1}}}}}}\n\n"
+  km2: '{{{1}}} km²'
   jakso: '{{{1}}}–{{{2}}}'
   lähde*, kenen mukaan, selvennä, milloin, verkkoviite, kirjaviite, lehtiviite, viitteet, tynkä*, pääartikkeli: ''
 sw:
@@ -99,7 +102,11 @@ de:
   zitat: '„{{{Text|{{{1}}}}}}“'
   bruch: '{{{1}}}/{{{2}}}'
 fr:
-  unité, nombre, nb, date, date-, date de naissance, date de décès: '{{{1}}} {{{2}}} {{{3}}}'
+  nb: '{{{1}}} {{{2}}}'
+  dunité: '{{{1}}} × {{{2}}} {{{3}}}'
+  heure, heures: '{{{1}}} h {{{2}}}'
+  m.: 'M. {{{1|}}}'
+  mme: 'Mme {{{1|}}}'
   langue: '{{{texte|{{{3|{{{2}}}}}}}}}'
   citation, citation bloc: '« {{{1}}} »'
   lien: '{{{texte|{{{fr|{{{1}}}}}}}}}'
@@ -123,6 +130,7 @@ es:
 ru:
   num, число, comment, razr, s: '{{{1}}}'
   нп1, нп2, нп3, нп4, нп5, iw, не переведено*: '{{{2|{{{1}}}}}}'
+  нет аи*, нет источника, уточнить*: ''
   дата рождения, дата смерти, др, дс: '{{{1}}}.{{{2}}}.{{{3}}}'
 ja:
   仮リンク, 読み仮名, ruby, en: '{{{1}}}'

@@ -16,7 +16,7 @@ from tokenkiln.remote.listings import locate
 from tokenkiln.remote.urls import file_name
 from tokenkiln.settings import is_url
 from tokenkiln.sources.corpus import Corpus, SourceFile
-from tokenkiln.sources.discovery import find_files, format_of, passed_over
+from tokenkiln.sources.discovery import find_files, format_of, passed_over, shown_name
 from tokenkiln.sources.loading import InputFile, load, shards_of
 from tokenkiln.sources.rows import Reading
 from tokenkiln.sources.specs import PathSource, Source, SourceSettings
@@ -65,7 +65,7 @@ def _find_here(kiln: Kiln, recipe: Recipe, source: PathSource) -> list[InputFile
 
     def identify(path: Path) -> InputFile:
         before = stamp(path)
-        return InputFile(kiln.workspace.file(path), str(path), before)
+        return InputFile(kiln.workspace.file(path), shown_name(path), before)
 
     with ThreadPoolExecutor(kiln.pool.size) as threads:
         return list(threads.map(identify, paths))

@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import os
 import re
 import tracemalloc
 
@@ -166,11 +167,22 @@ def test_memory_does_not_grow_with_the_dump(workspace, tmp_path):
     assert peaks[1] < 1.3 * peaks[0]
 
 
+def test_a_file_name_that_is_not_utf8_is_spelled_out(direct, tiny_tokenizer):
+    (folder := direct.folder / "old").mkdir()
+    files = {b"caf\xe9.jsonl": b'{"text": "a"}\n{', b"wiki\xe9.xml": plain(PAGES), b"\xe9.bin": b""}
+    for name, data in files.items():
+        (folder / os.fsdecode(name)).write_bytes(data)
+    summary = direct.call(sources=["old"], tokenizer=tiny_tokenizer, max_bad_fraction=0.5)
+    assert read_jsonl(direct.out / "rejected.jsonl")[0]["file"].endswith(r"caf\xe9.jsonl")
+    assert r"wiki\\xe9.xml" in (direct.out / "manifest.json").read_text("utf-8")
+    assert r"\xe9.bin" in summary.model_dump_json().replace("\\\\", "\\")
+
+
 def test_changed_articles_need_a_new_stage_version(workspace, tmp_path):
     wikitext = "'''A''' ({{IPAc-en|a}}; {{circa|9}}) on [[b|c]].<ref>d</ref>\n==Lähteet==\n* e"
     (tmp_path / "a.xml").write_bytes(plain([*PAGES, page(99, wikitext)]))
     [entry] = cleaned(workspace, tmp_path / "a.xml")
-    assert (clean.version, entry.file(ARTICLES).digest) == (1, "40271b8d10519f3e27b9f36def09fc1e")
+    assert (clean.version, entry.file(ARTICLES).digest) == (2, "40271b8d10519f3e27b9f36def09fc1e")
 
 
 @pytest.mark.parametrize(

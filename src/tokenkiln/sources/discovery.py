@@ -48,13 +48,18 @@ def is_data(name: str, *, any_name: bool) -> bool:
     return bool(any_name or format_of(name)) and not _DESCRIBES_A_FOLDER.fullmatch(parts[-1])
 
 
-def passed_over(skipped: Sequence[object]) -> list[str]:
+def shown_name(path: Path | str) -> str:
+    """A name that any log or JSON file can hold: a byte that isn't UTF-8 is spelled as \\xe9."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def passed_over(skipped: Sequence[Path | str]) -> list[str]:
     """The warning, if any, for what `find_files` skipped."""
     if not skipped:
         return []
     return [
         f"Passed over {len(skipped):,} file(s) that aren't data by their names, such as "
-        f"{skipped[0]}. To read them, give a glob and a `format`."
+        f"{shown_name(skipped[0])}. To read them, give a glob and a `format`."
     ]
 
 

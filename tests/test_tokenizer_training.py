@@ -23,8 +23,8 @@ from tokenkiln.tokenizers.spec import TokenizerSpec
 
 EXAMPLES = ROOT / "examples" / "wikipedia"
 GOLDEN = {  # A change needs a new version of the stage `train`, or of one before it.
-    ("bpe", "lead"): "c9edce229944",
-    ("bpe", "trail"): "7b8d6c7676fe",
+    ("bpe", "lead"): "a1cd4a090578",
+    ("bpe", "trail"): "960339799fd4",
     ("sentencepiece", "lead"): "b0b9c6db4d91",
     ("sentencepiece", "trail"): "db8945a631b5",
 }
@@ -78,6 +78,15 @@ def test_any_text_round_trips(trained, text):
     if trained.design[0] == "sentencepiece":
         native = sentencepiece.SentencePieceProcessor(str(trained.out / "tokenizer.model"))
         assert (native.encode(text), native.decode(ids)) == (ids, text)
+
+
+@pytest.mark.parametrize(("whitespace", "word"), [("lead", " हिन्दी"), ("trail", "हिन्दी ")])
+def test_a_word_with_vowel_signs_can_be_one_token(direct, whitespace, word):
+    write_jsonl(direct.folder / "a.jsonl", [f"{number} हिन्दी भाषा" for number in range(50)])
+    train(direct, whitespace=whitespace)
+    trained = open_tokenizer(TokenizerSpec(path=direct.out), Workspace(direct.workspace))
+    ids, engine = trained.encoder.encode([word])
+    assert (len(ids.values), engine) == (1, "fastokens")
 
 
 def test_the_folder_is_whole_and_as_pinned(trained):

@@ -22,9 +22,10 @@ Algorithm = Literal["bpe", "sentencepiece"]
 Whitespace = Literal["lead", "trail"]
 OWN_SPECIALS = {"eos": "<|endoftext|>", "pad": "<|padding|>", "bos": "<|startoftext|>"}
 UNKNOWN = "<unk>"  # SentencePiece insists on one, though with bytes to fall back on it is unused
+# Marks belong to their word. GPT-2's regex would cut Hindi, Tamil or Thai at every vowel sign.
 _PATTERNS = {
-    "lead": r" ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+",
-    "trail": r"\p{L}+ ?|\p{N}+ ?|[^\s\p{L}\p{N}]+ ?|\s+",
+    "lead": r" ?[\p{L}\p{M}]+| ?\p{N}+| ?[^\s\p{L}\p{M}\p{N}]+|\s+(?!\S)|\s+",
+    "trail": r"[\p{L}\p{M}]+ ?|\p{N}+ ?|[^\s\p{L}\p{M}\p{N}]+ ?|\s+",
 }
 # SentencePiece writes a space as ▁, so a real ▁ would come back as a space. It is escaped with a
 # noncharacter, and so is that noncharacter. The order is the order of replacing.
@@ -45,7 +46,7 @@ def training(design: Design, sample: FileRef) -> Job:
     return train(design, sample, version(library)).about(f"{design.algorithm} {design.whitespace}")
 
 
-@stage("train", version=1)
+@stage("train", version=2)
 def train(out: Path, design: Design, sample: FileRef, library_version: str) -> Facts:
     """Write a folder that AutoTokenizer loads, and in which any text round-trips."""
     is_bpe = design.algorithm == "bpe"

@@ -194,6 +194,17 @@ def test_users_add_presets_by_file_or_by_name(direct, load, monkeypatch):
     assert special_ids(load(path, preset="mine")) == [270, 260, None]
 
 
+def test_a_rank_file_that_an_editor_saved_gives_the_same_ids(load, tmp_path):
+    (tmp_path / "p.yaml").write_text(r"pattern: ' ?[a-z]+|[\s\S]'")
+    text = small_ranks(tmp_path).read_text()
+    edited = "\ufeff\n" + text.replace(" ", "\t").replace("\n", " \r\n")
+    (tmp_path / "edited").write_bytes(edited.encode())
+    assert ids_of(load(tmp_path / "edited", preset=tmp_path / "p.yaml"), ["abc ab"]) == [[257, 258]]
+    (tmp_path / "wide").write_text(text, "utf-16")
+    with pytest.raises(RecipeError, match="Save it as UTF-8"):
+        load(tmp_path / "wide", preset=tmp_path / "p.yaml")
+
+
 def test_a_pattern_that_the_engines_read_differently_is_refused(load, tmp_path):
     (tmp_path / "p.yaml").write_text(r"pattern: '[a-z]{1}+|[\s\S]'")
     with pytest.raises(RecipeError, match="possessive"):

@@ -1,6 +1,7 @@
 """Finding a tokenizer's files: on disk, on the Hugging Face hub or at a URL."""
 
 import re
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from fnmatch import fnmatch
@@ -36,7 +37,7 @@ _SETTINGS_FILES = [
 _VOCABULARY_FILES = ["vocab.*", "merges.txt", "*.model", "*.spm", "*.tiktoken"]
 _PARTS_OF_FOLDERS = ("tokenizer.json", "vocab.txt", "vocab.json", "tokenizer_config.json")
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
-_RANK_LINE = re.compile(rb"[A-Za-z0-9+/]+=* \d+\r?\n")
+_RANK_LINE = re.compile(rb"[A-Za-z0-9+/]+=*[ \t]+\d+[ \t]*[\r\n]")
 _MOST_BYTES = 512 * 2**20
 
 
@@ -95,7 +96,10 @@ def _kind_of(spec: TokenizerSpec, file: FileRef) -> Kind:
         start = opened.read(256)
     if start.startswith(b"version https://git-lfs"):
         raise RecipeError(f"The tokenizer {spec.name} is a Git LFS pointer. Run: git lfs pull")
-    if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+    if start.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        raise RecipeError(f"The tokenizer {spec.name} is in UTF-16. Save it as UTF-8.")
+    start = start.removeprefix(BOM_UTF8).lstrip()
+    if start.startswith(b"{"):
         return "definition"
     return "ranks" if _RANK_LINE.match(start) else "pieces"
 

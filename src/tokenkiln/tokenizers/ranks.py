@@ -1,6 +1,7 @@
 """tiktoken's rank files, as the tokenizer.json that gives the same ids."""
 
 import base64
+from codecs import BOM_UTF8
 from pathlib import Path
 
 from tokenkiln.errors import RecipeError
@@ -16,7 +17,7 @@ _VISIBLE_FORMS = {byte: 256 + number for number, byte in enumerate(_INVISIBLE)}
 
 def read_ranks(path: Path) -> dict[bytes, int]:
     ranks = {}
-    for number, line in enumerate(path.read_bytes().splitlines(), 1):
+    for number, line in enumerate(path.read_bytes().removeprefix(BOM_UTF8).splitlines(), 1):
         try:
             if line.strip():
                 token, rank = line.split()

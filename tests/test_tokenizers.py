@@ -16,8 +16,8 @@ from tokenkiln.errors import RecipeError
 from tokenkiln.records.ragged import Ragged
 from tokenkiln.store.workspace import Workspace
 from tokenkiln.tokenizers.digits import without_digits_step
-from tokenkiln.tokenizers.engines import FastokensEngine
-from tokenkiln.tokenizers.guard import hard_texts
+from tokenkiln.tokenizers.engines import FastokensEngine, StandInEngine
+from tokenkiln.tokenizers.guard import hard_texts, same_ids
 from tokenkiln.tokenizers.preparing import open_tokenizer
 from tokenkiln.tokenizers.spec import TokenizerSpec
 
@@ -129,6 +129,13 @@ def test_smollm2s_fast_engine_is_exact_on_every_number(load):
     assert [
         t for t, a, b in zip(texts, fast, reference, strict=True) if not np.array_equal(a, b)
     ] == []
+
+
+def test_smollm2s_numbers_as_added_tokens_cut_as_digits_does(load):
+    fast, reference = map(load(SMOLLM2).encoder._engine, ("fastokens", "tokenizers"))
+    texts = ["", *map("".join, product([*" \n's1²٣.", "<|im_end|>"], repeat=4)), ""]
+    assert isinstance(fast, StandInEngine)
+    assert same_ids(fast.encode(texts), reference.encode(texts))
 
 
 def test_the_reference_takes_the_few_texts_that_the_fast_engine_cannot(load):

@@ -12,10 +12,10 @@ from tokenkiln.store.stages import UNKEYED
 from tokenkiln.store.workspace import Entry
 from tokenkiln.tokenizers.engines import (
     Engine,
-    FastokensEngine,
     PythonEngine,
     SentencePieceEngine,
     TokenizersEngine,
+    fastokens_engine,
 )
 from tokenkiln.tokenizers.guard import SAMPLE_FRACTION, encode_mostly_fast, sample_agrees
 from tokenkiln.tokenizers.spec import TokenizerSpec
@@ -40,7 +40,7 @@ def _load(name: str, prepared: Path) -> Engine:
         return PythonEngine(prepared / FOLDER)
     if name == "sentencepiece":
         return SentencePieceEngine((prepared / PIECES).read_bytes())
-    engine = FastokensEngine if name == "fastokens" else TokenizersEngine
+    engine = fastokens_engine if name == "fastokens" else TokenizersEngine
     return engine((prepared / DEFINITION).read_text("utf-8"))
 
 

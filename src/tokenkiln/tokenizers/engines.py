@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Protocol
@@ -10,8 +11,8 @@ import numpy as np
 import orjson
 
 from tokenkiln.records.ragged import Ragged, offsets_from
-from tokenkiln.tokenizers.definition import unhide
-from tokenkiln.tokenizers.digits import without_digits_step
+from tokenkiln.tokenizers.definition import Json, unhide
+from tokenkiln.tokenizers.digits import numbers_as_tokens, without_digits_step
 
 _REFERENCE_BATCH = 256  # an Encoding is a hundred times the size of its ids
 
@@ -54,10 +55,6 @@ class FastokensEngine:
     def __init__(self, definition: str) -> None:
         from fastokens import Tokenizer
 
-        if '"individual_digits"' in definition and (
-            faster := without_digits_step(orjson.loads(definition))
-        ):
-            definition = orjson.dumps(faster).decode()
         self.tokenizer = Tokenizer.from_json_str(definition)
 
     def encode(self, texts: list[str]) -> Ragged:
@@ -68,6 +65,43 @@ class FastokensEngine:
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self.tokenizer.decode(list(ids)))
+
+
+class StandInEngine(FastokensEngine):
+    """For `numbers_as_tokens`: replaces each stand-in id with its number's real ids."""
+
+    def __init__(self, original: str, definition: Json, stand_ins: dict[int, str]) -> None:
+        super().__init__(orjson.dumps(definition).decode())
+        self._original, self._stand_ins, self._first = original, stand_ins, min(stand_ins)
+
+    @cached_property
+    def _speller(self) -> FastokensEngine:
+        return FastokensEngine(self._original)
+
+    def encode(self, texts: list[str]) -> Ragged:
+        ids = super().encode(texts)
+        if not len(places := np.flatnonzero(ids.values >= self._first)):
+            return ids
+        distinct, which = np.unique(ids.values[places], return_inverse=True)
+        spelled = self._speller.encode([self._stand_ins[id] for id in distinct.tolist()]).take(
+            which
+        )
+        counts = np.ones(len(ids.values), np.int64)
+        counts[places] = spelled.lengths
+        values = np.repeat(ids.values, counts)
+        values[values >= self._first] = spelled.values
+        growth = offsets_from(spelled.lengths - 1)[np.searchsorted(places, ids.offsets)]
+        return Ragged(values, ids.offsets + growth)
+
+
+def fastokens_engine(definition: str) -> Engine:
+    """A Digits step is slow in fastokens, so it gets the fastest exact substitute."""
+    if '"individual_digits"' in definition:
+        parsed = orjson.loads(definition)
+        if substitute := numbers_as_tokens(parsed):
+            return StandInEngine(definition, *substitute)
+        definition = orjson.dumps(without_digits_step(parsed) or parsed).decode()
+    return FastokensEngine(definition)
 
 
 class SentencePieceEngine:

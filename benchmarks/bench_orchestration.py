@@ -17,6 +17,12 @@ from benchmarks import harness
 
 SHARDS = 5000
 _SHARD_BYTES = 2048
+_COMMAND = """
+import atexit, resource
+from tokenkiln.cli.app import main
+atexit.register(lambda: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))
+main()
+"""  # `tokenkiln`, which then prints the peak memory of its own process, in kB
 _FLOOR = f"""
 import sys, time
 from pathlib import Path
@@ -56,13 +62,16 @@ def settle() -> None:
 
 
 def measure_run(name: str, folder: Path, corpus: Path) -> list[object]:
-    recipe = {"flow": "pretrain", "sources": [corpus], "tokenizer": harness.GPT2}
+    recipe: dict[str, object] = {"flow": "pretrain", "sources": [corpus], "tokenizer": harness.GPT2}
+    recipe |= {"shard_bytes": _SHARD_BYTES, "output": "out", "run": {"workspace": "workspace"}}
+    (folder / "recipe.yaml").write_text(json.dumps(recipe, default=str))
     before = server_cpu_seconds()
-    run = harness.run_recipe(folder, recipe | {"shard_bytes": _SHARD_BYTES})
+    run = harness.measure(sys.executable, "-c", _COMMAND, "run", folder / "recipe.yaml", "--json")
+    summary, driver_kb = run.stdout.splitlines()
     settle()
-    tasks = sum(sum(row.values()) for row in json.loads(run.stdout)["stages"].values())
+    tasks = sum(sum(row.values()) for row in json.loads(summary)["stages"].values())
     server_ms = 1000 * (server_cpu_seconds() - before) / tasks
-    return [name, tasks, run.seconds, 1000 * run.seconds / tasks, server_ms, run.peak_mb]
+    return [name, tasks, run.seconds, 1000 * run.seconds / tasks, server_ms, int(driver_kb) / 1000]
 
 
 def main(shards: int = SHARDS) -> None:
@@ -84,7 +93,7 @@ def main(shards: int = SHARDS) -> None:
     )
     harness.print_table(
         "Orchestration (times include start-up and the tasks' own work)",
-        ["run", "tasks", "seconds", "ms a task", "server CPU ms a task", "peak MB, with workers"],
+        ["run", "tasks", "seconds", "ms a task", "server CPU ms a task", "driver's peak MB"],
         rows,
     )
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
@@ -98,6 +97,7 @@ class _Planner(Kiln):
 
     def _look_up(self, jobs: Sequence[Job]) -> list[Entry | None]:
         found = [self.workspace.lookup(job) for job in jobs]
+        self.inputs.note(jobs)
         causes, counted = defaultdict(list), set()
         for job, entry in zip(jobs, found, strict=True):
             row = self.plan.stages.setdefault(job.stage.name, StagePlan())
@@ -135,8 +135,15 @@ def plan_run(flow: Any, recipe: Recipe, options: RunOptions) -> Plan:
         last = Inputs.load(workspace, destination.address)
         with worker_pool(1) as pool:
             stack.enter_context(workspace.in_use(""))
-            scratch = Workspace(Path(stack.enter_context(workspace.scratch())))
-            yield _Planner(workspace, pool, plan, last, scratch)
+            scratch = Workspace(stack.enter_context(workspace.scratch()))
+            planner = _Planner(workspace, pool, plan, last, scratch)
+            try:
+                yield planner
+            finally:
+                now = planner.inputs.file_names
+                if now and last.file_names and "publish" not in plan.stages:
+                    plan.changes.added = sorted(now - last.file_names)
+                    plan.changes.removed = sorted(last.file_names - now)
 
     with ExitStack() as stack, suppress(_Unknowable):
         stack.callback(kiln_maker.reset, kiln_maker.set(open_planner))

@@ -50,6 +50,8 @@ def test_a_plan_foretells_the_run_and_changes_nothing(direct, job):
     ran = direct.call(**job.recipe).stages
     for name in ("tokenizer", "load", "tokenize"):
         assert planned.stages[name].model_dump(exclude={"why"}) == ran[name].model_dump()
+    (job.folder / "data" / "a.jsonl").unlink()
+    assert plan(direct, **job.recipe).changes.lines() == ["removed: a.jsonl"]
 
 
 def test_a_plan_names_the_setting_that_causes_a_rebuild(direct, job):

@@ -8,6 +8,8 @@ from tokenkiln.store.files import digest_bytes, read_json, write_json
 from tokenkiln.store.stages import Job
 from tokenkiln.store.workspace import Workspace
 
+_LOAD, _LABELS = "load", "job labels"
+
 
 class Inputs:
     """For each stage, the digests that each of its arguments had. It never decides a cache hit."""
@@ -20,6 +22,12 @@ class Inputs:
             arguments = self._seen.setdefault(job.stage.name, {})
             for name, digest in _digests(job).items():
                 arguments.setdefault(name, set()).add(digest)
+            if job.stage.name == _LOAD:
+                arguments.setdefault(_LABELS, set()).add(job.label)
+
+    @property
+    def file_names(self) -> set[str]:
+        return self._seen.get(_LOAD, {}).get(_LABELS, set())
 
     def new_in(self, job: Job) -> list[str] | None:
         """The job's arguments that no job of its stage had. None if the stage never ran."""

@@ -43,6 +43,11 @@ def list_entries(workspace: Workspace) -> list[Item]:
     return sorted(filter(None, map(_measure, paths)), key=lambda item: item.last_used)
 
 
+def list_downloads(workspace: Workspace) -> list[Item]:
+    """The unfinished ones. A finished download is an entry."""
+    return list(filter(None, map(_measure, _ours(workspace.root / "downloads"))))
+
+
 def sweep(
     workspace: Workspace,
     *,
@@ -124,7 +129,7 @@ def _clear_downloads(workspace: Workspace, dry_run: bool) -> Iterator[Item]:
     """A run resumes an unfinished download, so one is given a day before it counts as left over."""
     if any(map(is_held, _ours(workspace.root / "runs"))):
         return
-    for partial in filter(None, map(_measure, _ours(workspace.root / "downloads"))):
+    for partial in list_downloads(workspace):
         if time.time() - partial.last_used > _DOWNLOAD_SECONDS:
             yield partial
             if not dry_run:

@@ -44,14 +44,18 @@ def du(workspace: WorkspaceOption = None, as_json: AsJson = False) -> None:
     """Show the cache's size, by stage."""
     from rich.filesize import decimal
 
-    from tokenkiln.store.sweeping import list_entries, sweep
+    from tokenkiln.store.sweeping import list_downloads, list_entries, sweep
 
     store = _open(workspace)
     entries, by_stage = list_entries(store), defaultdict(list)
     for item in entries:
         by_stage[item.path.parent.name].append(item)
     stages = {name: _tally(items) for name, items in sorted(by_stage.items())}
-    sums = {"total": _tally(entries), "leftovers": _tally(sweep(store, dry_run=True).leftovers)}
+    sums = {
+        "total": _tally(entries),
+        "downloading": _tally(list_downloads(store)),
+        "leftovers": _tally(sweep(store, dry_run=True).leftovers),
+    }
     if as_json:
         print(json.dumps({"workspace": str(store.root), "stages": stages, **sums}))
         return

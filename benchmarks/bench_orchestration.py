@@ -41,7 +41,7 @@ def write_corpus(path: Path, shards: int) -> Path:
         ["the", "kiln", "fires", "clay", "slowly", "and", "glaze", "melts", "over", "every", "pot"],
     )
     with path.open("w") as file:
-        while file.tell() < shards * _SHARD_BYTES:
+        while file.tell() < 1.04 * shards * _SHARD_BYTES:  # shards run a little over their size
             text = f"{file.tell()} {' '.join(rng.choices(words, k=20))}"
             file.write(json.dumps({"text": text}) + "\n")
     return path

@@ -182,9 +182,15 @@ class Kiln:
         for work in works:
             pending.append(self._submit(stage, work))
             if len(pending) > window:
-                yield pending.popleft().result()
+                yield self._collect(pending.popleft())
         while pending:
-            yield pending.popleft().result()
+            yield self._collect(pending.popleft())
+
+    def _collect(self, future: PrefectFuture[Any]) -> _Outcome:
+        outcome: _Outcome = future.result()
+        if events := getattr(self._runner, "_cancel_events", None):
+            events.pop(future.task_run_id, None)  # the runner would keep one for every task
+        return outcome
 
     def _submit(self, name: str, work: Work) -> PrefectFuture[Any]:
         if self.reporter.was_cancelled:

@@ -17,6 +17,7 @@ from tests.support import TOKENKILN, Project, data_files, documents, wait_for, w
 from tokenkiln.store.locks import locked
 
 BIN = Path(sys.executable).parent
+HTTP = httpx.Client(timeout=60)  # shared, as making one loads every certificate
 FINAL = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
 
 
@@ -96,7 +97,7 @@ class Service:
 
     def api(self, path, method="POST", **body):
         auth = tuple(self.sign_in.split(":", 1))
-        response = httpx.request(method, self.url + path, json=body, auth=auth, timeout=60)
+        response = HTTP.request(method, self.url + path, json=body, auth=auth)
         return response.raise_for_status().content and response.json()
 
     def prefect(self, *arguments):

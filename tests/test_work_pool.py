@@ -12,7 +12,7 @@ import httpx
 import pytest
 import yaml
 
-from tests.service_kit import BIN, Job, Service, background, free_port, patiently
+from tests.service_kit import BIN, HTTP, Job, Service, background, free_port, patiently
 from tests.support import ROOT
 from tokenkiln.flows.catalog import FLOWS, find_flow
 
@@ -94,13 +94,13 @@ def test_a_deployment_of_prefect_yaml_runs_on_a_process_worker(tmp_path, tiny_to
         def is_healthy():
             assert server.poll() is None, server_log.read_text()
             with suppress(httpx.TransportError):
-                return httpx.get(f"http://127.0.0.1:{port}/api/health").is_success
+                return HTTP.get(f"http://127.0.0.1:{port}/api/health").is_success
 
         server, server_log, _ = start("server", *map(native, COMPOSE["server"]["command"]))
         patiently(is_healthy)
         worker, log, environment = start("worker", project / "docker" / "start-worker.sh")
         service = Service(environment)
-        assert httpx.post(f"{service.url}/deployments/filter").status_code == 401
+        assert HTTP.post(f"{service.url}/deployments/filter").status_code == 401
         patiently(lambda: " started!" in log.read_text() or worker.poll() is not None)
         assert worker.poll() is None, log.read_text()
         assert service.api("/deployments/count") == len(unscheduled["deployments"])

@@ -7,6 +7,8 @@ import socket
 import sys
 import threading
 import time
+from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import orjson
@@ -72,10 +74,27 @@ def _exit(server: uvicorn.Server) -> None:
     os.kill(os.getpid(), signal.SIGKILL)
 
 
+def _keep_tasks_out_of_the_event_feed() -> None:
+    """A task's states are recorded anyway. Storing them as events too costs more than that does.
+
+    Prefect has no setting for this. If a release moves the function, the server is only slower.
+    """
+    with suppress(ImportError, AttributeError):
+        persister: Any = import_module("prefect.server.events.services.event_persister")
+        write_events = persister.write_events
+
+        async def write_the_others(*, events: list[Any], **rest: Any) -> None:
+            others = [each for each in events if not each.event.startswith("prefect.task-run.")]
+            await write_events(events=others, **rest)
+
+        persister.write_events = write_the_others
+
+
 def main() -> None:
     gc.disable()  # starting makes millions of objects that live for good
     create_app = import_from_string("prefect.server.api.server:create_app")
     application = _Watched(create_app(final=True))
+    _keep_tasks_out_of_the_event_feed()
     gc.freeze()
     gc.set_threshold(50_000)
     gc.enable()

@@ -182,7 +182,7 @@ def _environment(server: LocalServer, folder: Path) -> dict[str, str]:
             # By default each change of a task's state is a transaction of its own.
             "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "300",
             "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
-            "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "300",
+            "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "1000",
             "DO_NOT_TRACK": "1",
         }
     )

@@ -54,6 +54,16 @@ def test_each_layout_is_detected(row):
     assert read(row) == (TALK, None)
 
 
+def test_columns_are_found_in_any_letter_case():
+    assert read({"Question": "q", "ANSWER ": "a"}).messages == turns("q", "a")
+
+
+def test_replace_can_mend_tags():
+    cleaning = Cleaning(None, None, {"<|im_end|>": ""}, False, None, None)
+    row = {"prompt": "q", "response": "<think>T</think><answer>A</answer><|im_end|>"}
+    assert cleaning.read(row, set()).messages[1] == assistant("A", reasoning_content="T")
+
+
 def test_alpacas_input_follows_its_instruction():
     assert read({"instruction": "Add", "input": "1 2", "output": 3})[0] == turns("Add\n1 2", "3")
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from tokenkiln.chat.conversation import ASSISTANT, SYSTEM, Conversation, Message
 from tokenkiln.chat.layouts import no_response, read_conversation
+from tokenkiln.chat.messages import new_message
 from tokenkiln.chat.reasoning import ANY_TAG
 from tokenkiln.records.ledger import Ledger
 from tokenkiln.sources.rows import BadRow, Row
@@ -46,10 +47,12 @@ class Cleaning:
         for given in conversation.messages:
             message = given.copy()
             content = message["content"] = self.text(message["content"])
-            if "reasoning_content" in message:
-                message["reasoning_content"] = self.text(message["reasoning_content"])
             if message["role"] == ASSISTANT:
-                if "<" in content and ANY_TAG.search(content):
+                if self.replace or "reasoning_content" in message:
+                    # Parsed again, because `replace` may have mended the tags.
+                    reasoning = self.text(message.pop("reasoning_content", ""))
+                    message.update(new_message(ASSISTANT, content, reasoning))
+                if "<" in content and ANY_TAG.search(message["content"]):
                     notes.add("malformed_tags")
                 if "{" in content and _PLACEHOLDER.search(content):
                     notes.add("unfilled_placeholders")

@@ -28,6 +28,7 @@ _LISTED = ("openai", "sharegpt", "minimind")
 
 def read_conversation(row: Row, layout: str | None, field: str | None) -> Conversation:
     """Detection is by row, so a file may mix layouts. `field` names the column of the turns."""
+    row = with_plain_names(row)
     if (found := find_turns(row, layout, field)) is None:
         raise no_turns(row, layout, field)
     messages, is_whole = found
@@ -36,6 +37,14 @@ def read_conversation(row: Row, layout: str | None, field: str | None) -> Conver
     if not messages:
         raise BadRow("the conversation has no messages")
     return complete(row, messages)
+
+
+def with_plain_names(row: Row) -> Row:
+    """The row, with a column such as `Question ` also under the name `question`."""
+    names = "".join(row)
+    if names.islower() and " " not in names:
+        return row
+    return {name.strip().lower(): value for name, value in row.items()} | row
 
 
 def find_turns(
@@ -130,7 +139,7 @@ def _response(row: Row) -> list[Message]:
 def _tools_in_a_message(row: Row) -> list[Any]:
     """MiniMind lists them in the system turn."""
     turns = row.get("conversations") or row.get("messages")
-    if isinstance(turns, list) and isinstance(turns[0], dict) and len(turns[0]) > 2:
+    if turns and isinstance(turns, list) and isinstance(turns[0], dict) and len(turns[0]) > 2:
         return read_tools(turns[0])
     return []
 

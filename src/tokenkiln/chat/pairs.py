@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from tokenkiln.chat.conversation import ASSISTANT, SYSTEM, USER, Conversation, Message
-from tokenkiln.chat.layouts import complete, find_turns, no_turns, turns_or_text
+from tokenkiln.chat.layouts import complete, find_turns, no_turns, turns_or_text, with_plain_names
 from tokenkiln.chat.messages import new_message
 from tokenkiln.sources.rows import BadRow, Row
 
@@ -23,6 +23,7 @@ def read_pair(
     row: Row, layout: str | None, field: str | None, better_column: str | None
 ) -> tuple[Conversation, Conversation]:
     """The chosen and the rejected conversation, each with the prompt."""
+    row = with_plain_names(row)
     columns = _sides(row, better_column)
     found = find_turns(row, layout, field)
     prompt = found[0] if found else []

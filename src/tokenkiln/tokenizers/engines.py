@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Protocol
@@ -70,22 +69,18 @@ class FastokensEngine:
 class StandInEngine(FastokensEngine):
     """For `numbers_as_tokens`: replaces each stand-in id with its number's real ids."""
 
-    def __init__(self, original: str, definition: Json, stand_ins: dict[int, str]) -> None:
+    def __init__(self, definition: Json, stand_ins: dict[int, str]) -> None:
         super().__init__(orjson.dumps(definition).decode())
-        self._original, self._stand_ins, self._first = original, stand_ins, min(stand_ins)
-
-    @cached_property
-    def _speller(self) -> FastokensEngine:
-        return FastokensEngine(self._original)
+        self._stand_ins, self._first = stand_ins, min(stand_ins)
 
     def encode(self, texts: list[str]) -> Ragged:
         ids = super().encode(texts)
         if not len(places := np.flatnonzero(ids.values >= self._first)):
             return ids
         distinct, which = np.unique(ids.values[places], return_inverse=True)
-        spelled = self._speller.encode([self._stand_ins[id] for id in distinct.tolist()]).take(
-            which
-        )
+        numbers = (self._stand_ins[id] for id in distinct.tolist())
+        spellings = [self.tokenizer.encode_ordinary(number).ids for number in numbers]
+        spelled = _ragged(spellings).take(which)
         counts = np.ones(len(ids.values), np.int64)
         counts[places] = spelled.lengths
         values = np.repeat(ids.values, counts)
@@ -99,7 +94,7 @@ def fastokens_engine(definition: str) -> Engine:
     if '"individual_digits"' in definition:
         parsed = orjson.loads(definition)
         if substitute := numbers_as_tokens(parsed):
-            return StandInEngine(definition, *substitute)
+            return StandInEngine(*substitute)
         definition = orjson.dumps(without_digits_step(parsed) or parsed).decode()
     return FastokensEngine(definition)
 

@@ -107,11 +107,13 @@ def test_conversations_are_curated_and_shown_with_their_masks(direct, chat_token
 
 
 def test_a_translation_stands_beside_its_source(tmp_path, show):
-    description = {"kind": "translate", "recipe": {"model": SCRIPT}, "details": {SCRIPT: 1}}
+    description = {"kind": "translate", "recipe": {"model": SCRIPT}, "details": {SCRIPT: [1, 2]}}
     description |= {"records": {"read": 1, "kept": 1, "dropped": {}}, "splits": {}}
     description["samples"] = [{"source": SCRIPT, "translation": "فرن\x00"}]
     (tmp_path / "report.html").write_text(render_report(description, {}), "utf-8")
-    cells = section(show(tmp_path), "Source and translation").locator("td")
+    page = show(tmp_path)
+    assert rows(page, "Details") == [[SCRIPT, "1, 2"]]
+    cells = section(page, "Source and translation").locator("td")
     assert cells.all_inner_texts() == [SCRIPT, "فرن\\x00"]
 
 

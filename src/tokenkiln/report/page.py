@@ -157,7 +157,7 @@ def _dropped(samples: Mapping[str, list[Facts]]) -> Iterator[Html]:
 def _details(details: Facts) -> Iterator[Html]:
     def leaves(value: Any, *path: str) -> Iterator[tuple[str, object]]:
         if not isinstance(value, Mapping):
-            yield " › ".join(path), value
+            yield " › ".join(path), ", ".join(map(str, value)) if isinstance(value, list) else value
             return
         for name, inner in value.items():
             yield from leaves(inner, *path, name)

@@ -37,7 +37,8 @@ def mix_sources(
 
     mixed, reached = [], []
     for group, size, (whole, _), cut in zip(groups, sizes, epochs, cuts, strict=True):
-        mixed += [replace(shard, repeat=whole, extra_below=cut.facts["below"]) for shard in group]
+        below, fillers = cut.facts["below"], tuple(cut.facts["fillers"])
+        mixed += [replace(own, repeat=whole, extra_below=below, fillers=fillers) for own in group]
         reached.append(whole * size["tokens"] + cut.facts["tokens"])
         if not whole:
             kiln.account.drop({"not_sampled": size["records"] - cut.facts["records"]})

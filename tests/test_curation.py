@@ -110,7 +110,7 @@ def test_the_result_does_not_depend_on_how_the_work_is_divided(run, direct, monk
         digest_bytes(max((path.read_bytes() for path in signatures), key=len))[:12]
         == "700f50d084ad"
     )
-    assert digest_bytes("".join(kept).encode())[:12] == "9ee3e2a6d14a"
+    assert digest_bytes("".join(kept).encode())[:12] == "6b968304cfe5"
 
 
 def test_the_surviving_copy_is_one_that_the_filters_kept(run):
@@ -306,6 +306,18 @@ def test_token_shares_follow_the_weights(run, direct, total):
     held_out = texts(direct, "test")
     assert len(set(held_out)) == len(held_out) == summary.records.kept - len(set(kept))
     assert set(held_out).isdisjoint(kept)
+
+
+@pytest.mark.parametrize("total", [20_000, 40_000, 60_000])
+def test_a_few_long_records_do_not_skew_the_shares(run, direct, total):
+    books = [" ".join(documents(80, seed)) for seed in range(6)]
+    write_jsonl(direct.folder / "b.jsonl", documents(100, seed=9))
+    sources = [{"path": name, "weight": 1} for name in ("a.jsonl", "b.jsonl")]
+    summary, _ = run(books + documents(400), sources=sources, total_tokens=total)
+    assert [own["share"] for own in summary.details["mix"].values()] == pytest.approx(
+        [0.5] * 2, 0.01
+    )
+    assert summary.splits["train"]["tokens"] == pytest.approx(total, 0.01)
 
 
 def test_many_epochs_are_sorted_a_few_at_a_time_to_the_same_bytes(run, direct, monkeypatch):

@@ -1,7 +1,8 @@
 """Giving each source its share of the training tokens.
 
 A source goes in a whole number of times, and then once more up to a cut-off in an order that is a
-hash of its records. So no record is seen twice more than another, and a larger total only adds.
+hash of its records. So no record is seen twice more than another. The record that straddles the
+cut-off may be a whole book, so shorter ones from just past it fill the gap.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,6 +18,7 @@ from tokenkiln.store.stages import Facts, stage
 from tokenkiln.store.workspace import Entry
 
 _DIGIT_BITS = 16
+_FILLERS = 1024
 
 
 @stage("weigh", version=1)
@@ -28,7 +30,7 @@ def weigh(out: Path, shards: Sequence[EncodedShard], test_fraction: float) -> Fa
     return {"records": records, "tokens": tokens}
 
 
-@stage("mix", version=1)
+@stage("mix", version=2)
 def cut_off(
     out: Path,
     shards: Sequence[EncodedShard],
@@ -36,13 +38,13 @@ def cut_off(
     test_fraction: float,
     wanted: int,
 ) -> Facts:
-    """The priority below which a source's records hold nearest to `wanted` tokens.
+    """The records that hold nearest to `wanted` tokens: those `below` a priority, and `fillers`.
 
-    Found 16 bits at a time, from a histogram, so that no pass holds more than one shard.
+    That is found 16 bits at a time, from a histogram, so that no pass holds more than one shard.
     """
     below = records = tokens = 0
     if not wanted:
-        return {"below": below, "records": records, "tokens": tokens}
+        return {"below": below, "fillers": [], "records": records, "tokens": tokens}
     for shift in range(64 - _DIGIT_BITS, -1, -_DIGIT_BITS):
         sizes, weights = np.zeros((2, 2**_DIGIT_BITS), np.int64)
         for places, lengths in _training_records(shards, counts, test_fraction):
@@ -51,14 +53,36 @@ def cut_off(
             np.add.at(sizes, digits[is_inside], 1)
             np.add.at(weights, digits[is_inside], lengths[is_inside])
         digit = int(np.searchsorted(np.cumsum(weights), wanted - tokens, "right"))
-        is_last = sizes[digit] == 1 or not shift
-        if is_last and 2 * (wanted - tokens - weights[:digit].sum()) >= weights[digit]:
-            digit += 1  # the record that straddles the mark lies mostly before it
         below += digit << shift
         records, tokens = records + int(sizes[:digit].sum()), tokens + int(weights[:digit].sum())
-        if is_last:
+        if sizes[digit] == 1:
             break
-    return {"below": below, "records": records, "tokens": tokens}
+    following = _first_from(below, _training_records(shards, counts, test_fraction))
+    fillers = _fill(wanted - tokens, following)
+    records, tokens = records + len(fillers), tokens + sum(fillers.values())
+    return {"below": below, "fillers": sorted(fillers), "records": records, "tokens": tokens}
+
+
+def _first_from(least: int, batches: Iterator[tuple[Array, Array]]) -> dict[int, int]:
+    """The lengths of the first records from this priority on, by priority."""
+    found: list[tuple[int, int]] = []
+    for places, lengths in batches:
+        later = np.flatnonzero(places >= least)
+        first = later[np.argsort(places[later])[:_FILLERS]]
+        found += zip(places[first].tolist(), lengths[first].tolist(), strict=True)
+        found = sorted(found)[:_FILLERS]
+    return dict(found)
+
+
+def _fill(gap: int, lengths: dict[int, int]) -> dict[int, int]:
+    """Each that still fits, and perhaps one more; or a single record, if that comes closer."""
+    fitting, left = {}, gap
+    for place, length in lengths.items():
+        if length <= left:
+            fitting[place], left = length, left - length
+    others = [{place: length} for place, length in lengths.items() if place not in fitting]
+    choices = [fitting, *(fitting | other for other in others), *others]
+    return min(choices, key=lambda chosen: abs(gap - sum(chosen.values())))
 
 
 def _training_records(

@@ -36,21 +36,27 @@ class EncodedShard:
     """A bit for each record, where some are dropped."""
     extra_below: int = 0
     """Training records of a lower priority than this appear once more than `repeat`."""
+    fillers: tuple[int, ...] = ()
+    """So do those of these priorities."""
     first_copy: int = 0
     """The number of its first copy, where other runs write the earlier ones."""
 
     @property
     def size(self) -> int:
-        copies = max(1, self.repeat + bool(self.extra_below))
+        copies = max(1, self.repeat + bool(self.extra_below or self.fillers))
         return (self.table.entry.size + (self.data.entry.size if self.data else 0)) * copies
 
     def divided(self, most_bytes: int) -> Iterator["EncodedShard"]:
         """A few of its copies at a time, so that a sort's memory doesn't grow with the epochs."""
-        step = max(1, most_bytes // max(replace(self, repeat=1, extra_below=0).size, 1))
+        plain = replace(self, repeat=1, extra_below=0, fillers=())
+        step = max(1, most_bytes // max(plain.size, 1))
         for first in range(0, max(self.repeat, 1), step):
-            extra = 0 if first + step < self.repeat else self.extra_below
-            repeat = min(step, self.repeat - first)
-            yield replace(self, repeat=repeat, extra_below=extra, first_copy=first)
+            part = plain if first + step < self.repeat else self
+            yield replace(part, repeat=min(step, self.repeat - first), first_copy=first)
+
+    def is_extra(self, ranks: Array) -> Array:
+        """Whether the records of these priorities appear once more than `repeat`."""
+        return (ranks < self.extra_below) | np.isin(ranks, np.array(self.fillers, np.uint64))
 
     def columns(self, keys: Array) -> Columns:
         columns = {name: self.table.column(name) for name in self.table.dtypes}
@@ -104,8 +110,9 @@ def sort(
     occurrence = np.concatenate([occurrences(s.index, len(s.table), counts) for s in shards])
     held_out = is_held_out(keys, ordering.test_fraction)
     copies = np.repeat([shard.repeat for shard in shards], sizes)
-    if any(extra := [shard.extra_below for shard in shards]):
-        copies += priorities(keys, occurrence) < np.repeat(np.array(extra, np.uint64), sizes)
+    if any(shard.extra_below or shard.fillers for shard in shards):
+        ranks = np.split(priorities(keys, occurrence), np.cumsum(sizes)[:-1])
+        copies += np.concatenate(list(map(EncodedShard.is_extra, shards, ranks)))
     first_copies = np.repeat([shard.first_copy for shard in shards], sizes)
     copies[held_out] = first_copies[held_out] == 0
     copies *= np.concatenate([read_kept(shard.table, shard.kept) for shard in shards])

@@ -372,3 +372,7 @@ def test_folders_and_globs_give_data_files_in_order(tmp_path):
     assert find_files(f"{folder}/**/*.gz") == [folder / "a/c.csv.gz"]
     with pytest.raises(RecipeError, match="matches no"):
         find_files(f"{folder}/*.parquet")
+
+
+def test_a_table_whose_name_is_not_utf8_is_read():
+    assert read("j\udce4rvi.parquet", as_table(TEXTS)) == (TEXTS, {})

@@ -1,5 +1,6 @@
 """Reading Parquet and Arrow into shards that keep their column types."""
 
+import os
 import shutil
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
@@ -91,7 +92,7 @@ def _fingerprint(row: Row | BadRow) -> bytes:
 
 def _batches(path: Path, reading: Reading) -> Iterator[pa.RecordBatch]:
     remaining = reading.limit
-    with pa.OSFile(str(path)) as file:
+    with pa.OSFile(os.fsencode(path)) as file:
         for batch in _parquet(file) if reading.format == "parquet" else _arrow(file):
             for start in range(0, len(batch), _BATCH_ROWS):
                 part = batch.slice(start, min(_BATCH_ROWS, remaining or _BATCH_ROWS))

@@ -6,8 +6,20 @@ from typing import TYPE_CHECKING, Any
 from tokenkiln.flows.catalog import FLOWS
 
 if TYPE_CHECKING:
+    from tokenkiln.flows.preference_pairs import PreferenceRecipe as PreferenceRecipe
+    from tokenkiln.flows.preference_pairs import preference as preference
     from tokenkiln.flows.pretraining import PretrainRecipe as PretrainRecipe
     from tokenkiln.flows.pretraining import pretrain as pretrain
+    from tokenkiln.flows.rl_prompts import PromptsRecipe as PromptsRecipe
+    from tokenkiln.flows.rl_prompts import prompts as prompts
+    from tokenkiln.flows.supervised import SftRecipe as SftRecipe
+    from tokenkiln.flows.supervised import sft as sft
+    from tokenkiln.flows.tokenizer_training import TrainTokenizerRecipe as TrainTokenizerRecipe
+    from tokenkiln.flows.tokenizer_training import train_tokenizer as train_tokenizer
+    from tokenkiln.flows.translation import TranslateRecipe as TranslateRecipe
+    from tokenkiln.flows.translation import translate as translate
+    from tokenkiln.flows.whole_curriculum import CurriculumRecipe as CurriculumRecipe
+    from tokenkiln.flows.whole_curriculum import curriculum as curriculum
     from tokenkiln.recipes import RunOptions as RunOptions
     from tokenkiln.summary import Summary as Summary
 

@@ -1,0 +1,94 @@
+"""Bytes that others depend on: each stage's output, and data sets of every released format."""
+
+import pytest
+
+import tokenkiln
+from tests.support import FIXTURES, documents, read_jsonl, write_jsonl
+from tokenkiln.cli.recipe_options import load_flow
+from tokenkiln.output.manifest import FORMAT_VERSION
+from tokenkiln.output.verifying import find_damage
+from tokenkiln.recipe_file import read_recipe
+from tokenkiln.store.files import digest_json, files_under, hash_file
+from tokenkiln.store.workspace import RECORD, Workspace
+
+TOKENIZER = FIXTURES / "format-1" / "pretrain" / "tokenizer"
+
+# When one of these changes, raise the stage's version: caches would serve the old bytes.
+GOLDEN = {
+    ("load", 2): "592f689542c7",
+    ("tokenize", 1): "23d2a3b6982f",
+    ("count", 1): "412b3a03b481",
+    ("extract", 1): "2e44add81b64",
+    ("sort", 1): "63bd64d0ec2f",
+    ("shuffle", 1): "42b84c4ac675",
+    ("to_npy", 1): "fa56e2afca77",
+    ("to_jsonl", 1): "ab45f5154b35",
+    ("chunk", 1): "12e37b632089",
+    ("index", 1): "cb242a876687",
+}
+
+
+def test_changed_output_needs_a_new_stage_version(direct, monkeypatch):
+    found = {}
+    build = Workspace.build
+
+    def recording(workspace, job):
+        entry = build(workspace, job)
+        files = files_under(entry.path).items()
+        digests = {name: hash_file(path).digest for name, path in files if name != RECORD}
+        found.setdefault((job.stage.name, job.stage.version), []).append(digests)
+        return entry
+
+    monkeypatch.setattr(Workspace, "build", recording)
+    texts = documents(200)
+    write_jsonl(direct.folder / "a.jsonl", [*texts, *texts[:5], {"text": 1}, ""])
+    (direct.folder / "b.csv").write_text("id;text\n1;one\n2;two\n")
+    direct.call(
+        sources=["a.jsonl", {"path": "b.csv", "repeat": 3}],
+        tokenizer=TOKENIZER,
+        formats=["npy", "jsonl", "hf"],
+        test_fraction=0.2,
+        block_tokens=32,
+        shard_bytes=8192,
+    )
+    digests = {key: digest_json(value)[:12] for key, value in found.items()}
+    assert {key: digests.get(key) for key in GOLDEN} == GOLDEN
+
+
+RELEASES = [FIXTURES / f"format-{version}" for version in range(1, FORMAT_VERSION + 1)]
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_stored_text_opens_whole(release):
+    from datasets import load_from_disk
+    from tokenizers import Tokenizer
+
+    folder = release / "pretrain"
+    decoder = Tokenizer.from_file(str(folder / "tokenizer/tokenizer.json"))
+    dataset = tokenkiln.open(folder)
+    assert list(dataset) == ["train", "test"]
+    for name, split in dataset.items():
+        texts = [row["text"] for row in read_jsonl(folder / name / "data-00000.jsonl")]
+        assert texts and [decoder.decode(record.tolist()) for record in split] == texts
+        blocks = load_from_disk(folder / "hf")[name]["input_ids"]
+        assert list(blocks) == [block.tolist() for block in split.blocks(32)]
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_stored_chats_open_whole(release):
+    sft, pairs, prompts = (
+        tokenkiln.open(release / kind)["train"] for kind in ("sft", "preference", "prompts")
+    )
+    for split in (sft, pairs.part("chosen"), pairs.part("rejected")):
+        assert len(split) and all(
+            0 < split.mask(i).sum() < len(split[i]) for i in range(len(split))
+        )
+    assert len(prompts.part("answer")) == len(prompts) > 0
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+@pytest.mark.parametrize("kind", ["pretrain", "sft", "preference", "prompts"])
+def test_stored_outputs_verify_and_stored_recipes_load(release, kind):
+    assert find_damage(release / kind) == []
+    path = release / f"{kind}.yaml"
+    assert load_flow(path, read_recipe(path))[0].name == kind

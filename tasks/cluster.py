@@ -96,7 +96,7 @@ def open_cluster(compute: ComputeBlock, workspace: Workspace) -> Iterator[Cluste
         yield _shared.get()
         return
     require_extra("dask", "prefect_dask")
-    from prefect_dask import DaskTaskRunner
+    from prefect_dask.task_runners import DaskTaskRunner
 
     with ExitStack() as stack:
         try:

@@ -42,7 +42,8 @@ def resolve_recipe(recipe: Recipe) -> tuple[Recipe, Credentials]:
         return recipe, {}
     from tokenkiln.blocks import TokenizerBlock, TranslatorBlock
 
-    values, credentials = _chosen(recipe), {}
+    values = _chosen(recipe)
+    credentials: Credentials = {}
     if names_block(tokenizer):
         saved = load_block(TokenizerBlock, str(tokenizer))
         values["tokenizer"] = saved.settings | _chosen(values["tokenizer"]) | {"path": saved.path}

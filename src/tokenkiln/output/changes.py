@@ -28,7 +28,7 @@ def changed_settings(before: Any, after: Any, place: str = "") -> dict[str, tupl
     is_nested = isinstance(before, dict) and isinstance(after, dict)
     if not is_nested or (place and before.keys() != after.keys()):
         return {place: (before, after)} if before != after else {}
-    changed = {}
+    changed: dict[str, tuple[Any, Any]] = {}
     for key in (key for key in after if key in before):
         changed |= changed_settings(before[key], after[key], f"{place}.{key}".lstrip("."))
     return changed

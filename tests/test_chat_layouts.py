@@ -48,14 +48,48 @@ def in_parts(key):
         },
         {"query": "q2", "response": "a2", "history": [["q1", "a1"]], "system": "S"},
         {"prompt": TALK[:-1], "completion": TALK[-1:]},
+        {"Dialogue": TALK, "id": 1},
+        {"messages": TALK, "system": "S\n"},
+        {"messages": [m | {"content": {"type": "text", "text": m["content"]}} for m in TALK]},
+        {"messages": [m | {"function_call": {}, "thinking": False} for m in TALK]},
+        {"conversations": {key: [m[key] for m in SHAREGPT] for key in ("from", "value")}},
+        {
+            "conversation": [
+                {"system": "S", "input": "q1", "output": "a1"},
+                {"system": "", "input": "q2", "output": "a2"},
+            ]
+        },
+        {"input": TALK[1:-1], "output": "a2", "reasoning": "off", "system_prompt": "S"},
     ],
 )
 def test_each_layout_is_detected(row):
     assert read(row) == (TALK, None)
 
 
-def test_columns_are_found_in_any_letter_case():
-    assert read({"Question": "q", "ANSWER ": "a"}).messages == turns("q", "a")
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"Question": "q", "ANSWER ": "a"},
+        {"user": "q", "assistant": "a"},
+        {"messages": [user("q")], "response": "a"},
+        {"conversation": [{"human": "q", "assistant": "a"}]},
+        {"problem": "q", "solution": "a", "answer": "42"},
+    ],
+)
+def test_one_exchange_is_found_under_its_usual_names(row):
+    assert read(row).messages == turns("q", "a")
+
+
+def test_a_prompts_reference_is_the_result_and_not_the_worked_solution():
+    row = {"Problem": "q", "Solution": "a", "Answer": 42}
+    assert Prompts(AS_IS, "all", True).read(row, set()).data["answer"] == "42"
+
+
+def test_two_system_prompts_become_one_turn():
+    assert read({"messages": TALK, "system": "R"}).messages[:2] == [
+        {"role": "system", "content": "R\n\nS"},
+        user("q1"),
+    ]
 
 
 def test_replace_can_mend_tags():
@@ -83,6 +117,11 @@ AS_TEXT = FUNCTION | {"arguments": json.dumps(FUNCTION["arguments"])}
     [
         (assistant(None, tool_calls=[{"function": AS_TEXT}]), "tool", {"tools": [WEATHER]}),
         (assistant(None, function_call=AS_TEXT), "function", {"functions": [WEATHER["function"]]}),
+        (
+            assistant(None, tool_calls=[], function_call=AS_TEXT),
+            "function",
+            {"tools": [], "functions": [WEATHER["function"]]},
+        ),
         (
             assistant("", tool_calls=json.dumps([FUNCTION])),
             "tool",

@@ -13,6 +13,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from tests import chat_support
 from tests.chat_support import (
+    CALL,
     SMOLLM2,
     TOOL_CHAT,
     assistant,
@@ -159,6 +160,24 @@ def test_real_templates_train_on_answers_and_calls_alone(direct, chat_tokenizer,
         assert "Very." in first or "Oulu" in first
         assert last.endswith("Very." + ending)
         assert not re.search("Cold|-12|Today", first + last)
+
+
+@pytest.mark.parametrize(
+    ("name", "call", "noted"),
+    [
+        ("llama3_1", assistant("", tool_calls=[CALL, CALL]), {"tool_calls_as_text": 1}),
+        ("gemma4", assistant("Wait.", tool_calls=[CALL]), {}),
+    ],
+)
+def test_awkward_calls_are_trained_without_their_results(direct, chat_tokenizer, name, call, noted):
+    source = template_file(direct, (TRL_TEMPLATES / f"{name}.jinja").read_text())
+    question, _, *rest = TOOL_CHAT["messages"]
+    rows = [TOOL_CHAT | {"messages": [question, call, *rest]}]
+    summary = run(direct, chat_tokenizer, rows, chat_template=source, max_tokens=9999)
+    trained = "".join(re.findall("«(.*?)»", shown(direct.out)[0], re.DOTALL))
+    assert trained.count("Oulu") == len(call["tool_calls"])
+    assert "-12" not in trained
+    assert summary.details["chat"] == noted
 
 
 def test_the_cortex_example_gives_its_exact_ids(direct):

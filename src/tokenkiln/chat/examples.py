@@ -5,7 +5,7 @@ from typing import ClassVar, Literal, NamedTuple, Protocol
 
 from tokenkiln.chat.cleaning import Cleaning, Dropped
 from tokenkiln.chat.conversation import ASSISTANT, SYSTEM, USER, Conversation, Json, Message
-from tokenkiln.chat.layouts import read_conversation
+from tokenkiln.chat.layouts import read_conversation, with_plain_names
 from tokenkiln.chat.messages import first_of
 from tokenkiln.chat.pairs import read_pair
 from tokenkiln.chat.rendering import Rendered, Renderer
@@ -90,7 +90,7 @@ class Prompts:
         while roles[end - 1] == ASSISTANT:
             end -= 1
         # A column's answer is to the last question, so an earlier one can't use it.
-        reference = _reference(row)
+        reference = _reference(with_plain_names(row))
         if self.turns == "first" and roles.index(USER) + 1 < end:
             end, reference = roles.index(USER) + 1, None
         if not any(m["content"].strip() for m in messages[:end] if m["role"] != SYSTEM):

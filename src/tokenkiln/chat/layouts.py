@@ -4,13 +4,13 @@ from typing import Any
 
 from tokenkiln.chat.conversation import ASSISTANT, SYSTEM, USER, Conversation, Message
 from tokenkiln.chat.messages import (
-    REASONING_KEYS,
     as_list,
     as_text,
     first_of,
     new_message,
     read_messages,
     read_tools,
+    reasoning_of,
 )
 from tokenkiln.sources.rows import BadRow, Row
 
@@ -22,17 +22,23 @@ LAYOUTS = {
     "prompt_response": ("prompt", "query", "question", "problem", "input", "inputs"),
 }
 """The columns that give each layout away, in the order of detection."""
-RESPONSES = ("response", "output", "completion", "answer", "solution", "target", "targets")
+RESPONSES = (
+    *("response", "output", "completion", "assistant", "solution", "answer", "target", "targets"),
+)
+"""Where a row has both, the `solution` is worked out and the `answer` is only its result."""
 _LISTED = ("openai", "sharegpt", "minimind")
 
 
 def read_conversation(row: Row, layout: str | None, field: str | None) -> Conversation:
     """Detection is by row, so a file may mix layouts. `field` names the column of the turns."""
     row = with_plain_names(row)
-    if (found := find_turns(row, layout, field)) is None:
+    found = find_turns(row, layout, field)
+    if found is None and field is None and (column := _unusual_column(row)):
+        found = find_turns(row, layout, column)
+    if found is None:
         raise no_turns(row, layout, field)
     messages, is_whole = found
-    if not is_whole:
+    if not is_whole or (len(row) > 1 and all(m["role"] != ASSISTANT for m in messages)):
         messages += _response(row)
     if not messages:
         raise BadRow("the conversation has no messages")
@@ -79,9 +85,11 @@ def no_response(row: Row) -> BadRow:
 def complete(row: Row, messages: list[Message]) -> Conversation:
     """Add the row's own system prompt and tools."""
     if system := first_of(row, ("system", "system_prompt")):
-        opening = Message(role=SYSTEM, content=as_text(system, "'system'"))
-        if messages[0] != opening:
-            messages = [opening, *messages]
+        text = as_text(system, "'system'")
+        if messages[0]["role"] == SYSTEM:  # most templates take only one
+            own, messages = messages[0]["content"], messages[1:]
+            text = own if text.strip() in own else "\n\n".join(filter(None, (text, own)))
+        messages = [Message(role=SYSTEM, content=text), *messages]
     tools = read_tools(row) if "tools" in row or "functions" in row else None
     return Conversation(messages, tools or _tools_in_a_message(row) or None)
 
@@ -100,6 +108,19 @@ def turns_or_text(value: Any, role: str, column: str) -> list[Message]:
             if not isinstance(value, str):  # a string may only look like messages
                 raise
     return [new_message(role, as_text(value, f"'{column}'"))]
+
+
+def _unusual_column(row: Row) -> str | None:
+    """The column of the turns or the prompt, where its content leaves no doubt."""
+    if isinstance(row.get(USER), str) and ASSISTANT in row:
+        return USER
+    listed = [
+        name
+        for name, value in row.items()
+        if isinstance(value, list) and value and isinstance(value[0], dict)
+        if value[0].keys() & {"role", "from"} and name not in ("history", *RESPONSES)
+    ]
+    return listed[0] if len({id(row[name]) for name in listed}) == 1 else None
 
 
 def _prompt(row: Row, key: str, is_alpaca: bool) -> list[Message]:
@@ -130,7 +151,7 @@ def _response(row: Row) -> list[Message]:
     key = next((key for key in RESPONSES if row.get(key) not in (None, "")), None)
     if key is None:
         return []
-    reasoning = first_of(row, REASONING_KEYS)
+    reasoning = reasoning_of(row)
     if isinstance(reasoning, str) and isinstance(row[key], str):
         return [new_message(ASSISTANT, row[key], reasoning)]
     return turns_or_text(row[key], ASSISTANT, key)

@@ -14,12 +14,16 @@ _ROLES = {
     **dict.fromkeys(("system", "developer"), SYSTEM),
     **dict.fromkeys(("user", "human", "prompter"), USER),
     **dict.fromkeys(("assistant", "gpt", "chatgpt", "bot", "model"), ASSISTANT),
+    **dict.fromkeys(("ai", "bard", "bing"), ASSISTANT),
     **dict.fromkeys(("tool", "function", "observation", "ipython"), TOOL),
     **dict.fromkeys(("tool_response", "function_response", "function-response"), TOOL),
     **dict.fromkeys(("function_call", "function-call", "tool_call"), _CALL),
 }
 REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "think")
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
+_EXCHANGES = (("human", "assistant"), ("user", "assistant"), ("input", "output"))
+_WEIGHTS = ("weight", "loss_weight", "loss")
+_SWITCHES = ("on", "off")
 
 
 def first_of(holder: Json, keys: Iterable[str]) -> Any:
@@ -28,6 +32,12 @@ def first_of(holder: Json, keys: Iterable[str]) -> Any:
         if (value := holder.get(key)) is not None and value != "":
             return value
     return None
+
+
+def reasoning_of(holder: Json) -> Any:
+    """Some data sets use these keys for a switch, which is no text to train on."""
+    values = (holder.get(key) for key in REASONING_KEYS)
+    return next((v for v in values if v and v is not True and v not in _SWITCHES), None)
 
 
 def as_text(value: Any, what: str) -> str:
@@ -54,7 +64,7 @@ def as_list(value: Any, what: str) -> list[Any]:
 
 def read_messages(value: Any, what: str) -> list[Message]:
     messages: list[Message] = []
-    for given in as_list(value, f"'{what}'"):
+    for given in _by_message(as_list(value, f"'{what}'")):
         if not isinstance(given, dict):
             raise BadRow(f"a message in '{what}' is {json_kind(given)}, not an object")
         spelled = given.get("role") or given.get("from")
@@ -88,7 +98,7 @@ def new_message(role: str, content: str, reasoning: str = "") -> Message:
 
 def read_tools(holder: Json) -> list[Json]:
     tools = []
-    for tool in as_list(first_of(holder, ("tools", "functions")), "'tools'"):
+    for tool in _either_list(holder, "tools", "functions"):
         tool = _parsed(tool)
         if not isinstance(tool, dict):
             raise BadRow(f"a tool is {json_kind(tool)}, not an object")
@@ -97,13 +107,43 @@ def read_tools(holder: Json) -> list[Json]:
     return tools
 
 
+def _by_message(items: list[Any]) -> list[Any]:
+    """Turns may also come as whole exchanges, or as a list of roles beside a list of texts."""
+    if not items or not isinstance(first := items[0], dict):
+        return items
+    if isinstance(roles := first.get("role") or first.get("from"), str):
+        return items
+    if isinstance(roles, list) and len(items) == 1:
+        if not all(isinstance(own, list) and len(own) == len(roles) for own in first.values()):
+            raise BadRow("the lists of roles and of texts differ in length")
+        return [{key: own[at] for key, own in first.items()} for at in range(len(roles))]
+    for asked, answered in _EXCHANGES:
+        if all(isinstance(item, dict) and asked in item for item in items):
+            keys = {SYSTEM: SYSTEM, asked: USER, answered: ASSISTANT}
+            if answered in first:
+                return [
+                    {"role": role, "content": item[key]}
+                    for item in items
+                    for key, role in keys.items()
+                    if key in item and (item[key] or role != SYSTEM)
+                ]
+    return items
+
+
+def _either_list(holder: Json, key: str, older: str) -> list[Any]:
+    """An export may give both keys, and leave one empty."""
+    return as_list(holder.get(key) or None, f"'{key}'") or as_list(
+        holder.get(older) or None, f"'{older}'"
+    )
+
+
 def _read_message(role: str, content: Any, given: Json) -> Message:
-    reasoning = as_text(first_of(given, REASONING_KEYS), "a message's reasoning")
-    calls = list(as_list(first_of(given, ("tool_calls", "function_call")), "'tool_calls'"))
+    reasoning = as_text(reasoning_of(given), "a message's reasoning")
+    calls = list(_either_list(given, "tool_calls", "function_call"))
     if role == TOOL and isinstance(content, list | dict) and not _are_parts(content):
         text = orjson.dumps(content, default=str).decode()
-    elif isinstance(content, list):
-        text, thoughts = _read_parts(content, calls)
+    elif isinstance(content, list) or _are_parts([content]):
+        text, thoughts = _read_parts(as_list(content, "a message's content"), calls)
         reasoning += thoughts
     else:
         text = as_text(content, "a message's content")
@@ -117,7 +157,7 @@ def _read_message(role: str, content: Any, given: Json) -> Message:
     if call_id := as_text(given.get("tool_call_id"), "'tool_call_id'"):
         message["tool_call_id"] = call_id
     says_nothing = content is None and not (calls or reasoning)
-    if role == ASSISTANT and (says_nothing or first_of(given, ("weight", "loss_weight")) == 0):
+    if role == ASSISTANT and (says_nothing or first_of(given, _WEIGHTS) == 0):
         message["weight"] = 0
     return message
 

@@ -41,6 +41,10 @@ def find_abilities(template: ChatTemplate) -> Abilities:
         if shows(Conversation([_QUESTION, _CALL], _TOOLS), "kilncall", "kilnargument", can=style):
             whole = Conversation([_QUESTION, _CALL, _RESULT, _ANSWER], _TOOLS)
             can = replace(style, tool_results=shows(whole, "kilnresult", can=style))
+            other = {"type": "function", "function": _FUNCTION | {"name": "kilnother"}}
+            both = Message(role=ASSISTANT, content="", tool_calls=[*_CALL["tool_calls"], other])
+            twice = Conversation([_QUESTION, both], _TOOLS)
+            can = replace(can, parallel_calls=shows(twice, "kilncall", "kilnother", can=style))
             break
     return replace(
         can,

@@ -16,6 +16,7 @@ class Abilities:
     system: bool = True
     tools: bool = True
     tool_calls: bool = True
+    parallel_calls: bool = True
     tool_results: bool = True
     reasoning: bool = True
     arguments_as_text: bool = False
@@ -81,7 +82,7 @@ class ChatTemplate:
         can, fitted = self.abilities, Json(message)
         fitted.pop("weight", None)
         calls = message.get("tool_calls", [])
-        if calls and not can.tool_calls:
+        if calls and not (can.tool_calls and (can.parallel_calls or len(calls) == 1)):
             inlined.add("tool_calls")
             del fitted["tool_calls"]
             written = [f"<tool_call>\n{to_json(call['function'])}\n</tool_call>" for call in calls]

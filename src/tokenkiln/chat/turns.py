@@ -83,7 +83,10 @@ class TurnFinder:
             if message["role"] == ASSISTANT and at in places and not prompt:
                 before = max((max(places[n]) for n in range(at) if n in places), default=(0, 0))
                 start = self._start(marked, at, text, before)
-                end = self._end(marked, at, text, max(places[at]))
+                # Gemma 4 writes the text beside a call after its result, which must stay untrained.
+                later = [min(places[n]) for n in places if n > at]
+                own = [place for place in places[at] if not later or place < min(later)]
+                end = self._end(marked, at, text, max(own or places[at]))
                 spans[at] = (min(start, min(places[at])[0]), end)
         return Turns(text, spans, _omissions(marked, text))
 

@@ -124,6 +124,11 @@ def _warnings(noted: dict[str, int], dropped: dict[str, int]) -> list[str]:
             "Dropped {} where the template leaves out a whole turn. Try another `chat_template`.",
         ),
         (
+            rows(dropped, "turns_out_of_order"),
+            "Dropped {} where user and assistant don't take turns, as the template demands. "
+            "`chat_template: chatml` takes any order.",
+        ),
+        (
             rows(noted, "malformed_tags"),
             "In {}, <think> or <answer> tags are malformed, and are kept as plain text.",
         ),

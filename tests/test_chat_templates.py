@@ -25,6 +25,10 @@ from tests.chat_support import (
     user,
 )
 from tests.support import WORDS, documents, sample_file
+from tokenkiln.chat.controls import Controls
+from tokenkiln.chat.conversation import Conversation
+from tokenkiln.chat.rendering import ChatFormat, Renderer
+from tokenkiln.chat.template import ChatTemplate
 from tokenkiln.errors import RecipeError
 
 chat_tokenizer = chat_support.chat_tokenizer
@@ -178,6 +182,45 @@ def test_awkward_calls_are_trained_without_their_results(direct, chat_tokenizer,
     assert trained.count("Oulu") == len(call["tool_calls"])
     assert "-12" not in trained
     assert summary.details["chat"] == noted
+
+
+def test_turns_that_dont_alternate_are_dropped_aloud_and_fail_no_run(direct, chat_tokenizer):
+    source = template_file(direct, (TRL_TEMPLATES / "gemma.jinja").read_text())
+    rows = [chat("q", "a"), {"messages": [assistant("Hello."), *turns("q", "a")]}]
+    summary = run(direct, chat_tokenizer, rows, chat_template=source)
+    assert summary.records.dropped == {"turns_out_of_order": 1}
+    assert "don't take turns" in summary.warnings[-1]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "{{ m.content | trim }}",
+        "{{ m.content or 'none' }}",
+        "{{ ('  ' + m.content) | trim }}",
+        "{{ m.content | trim('x') }}",
+        "{{ m.content }}{{ '!' if 'x' in m.content }}",
+        "{{ m.content }}{{ '!' if 'x' in '' ~ m.content }}",
+        "{{ m.content }}{{ '!' if m.content in 'xyz' }}",
+        "{{ m.content }}{{ '!' if m.content != '7' }}",
+        "{{ m.content }}{{ '!' if m.content[0] == 'x' }}",
+        "{{ m.content }}{{ '!' if m.content | int }}",
+        "{{ m.content }}{{ '!' if 'x' in m | tojson }}",
+        "{{ m.content }}{{ '!' if m.content is upper }}",
+        "{{ m.content.replace('x', 'y') }}",
+        "{{ '' | safe + m.content }}",
+        "{% set c %}{{ m.content }}{% endset %}{{ c | replace('x', 'y') }}",
+        "{% macro f(c) %}{{ c }}{% endmacro %}{{ f(m.content) | replace('x', 'y') }}",
+        "{% autoescape true %}{{ m.content }}{% endautoescape %}",
+    ],
+)
+def test_jinja_is_skipped_only_where_it_would_write_the_same(body):
+    source = "{% for m in messages %}<{{ m.role }}>" + body + "</s>{% endfor %}"
+    template = ChatTemplate(source, {})
+    renderer = Renderer(ChatFormat(template, Controls({}), None, (), "", False), set())
+    for text in ("a", "x", "7", "A&B", "", " x", "x\n"):
+        conversation = Conversation(turns(text, text))
+        assert renderer.render(conversation).text == template.render(conversation)
 
 
 def test_the_cortex_example_gives_its_exact_ids(direct):

@@ -1,5 +1,6 @@
 """The ways in which a row can hold a conversation."""
 
+from contextlib import suppress
 from typing import Any
 
 from tokenkiln.chat.conversation import ASSISTANT, SYSTEM, USER, Conversation, Message
@@ -38,8 +39,11 @@ def read_conversation(row: Row, layout: str | None, field: str | None) -> Conver
     if found is None:
         raise no_turns(row, layout, field)
     messages, is_whole = found
-    if not is_whole or (len(row) > 1 and all(m["role"] != ASSISTANT for m in messages)):
+    if not is_whole:
         messages += _response(row)
+    elif len(row) > 1 and messages and all(m["role"] != ASSISTANT for m in messages):
+        with suppress(BadRow):  # the turns alone are a sound prompt
+            messages += _response(row)
     if not messages:
         raise BadRow("the conversation has no messages")
     return complete(row, messages)
@@ -88,7 +92,7 @@ def complete(row: Row, messages: list[Message]) -> Conversation:
         text = as_text(system, "'system'")
         if messages[0]["role"] == SYSTEM:  # most templates take only one
             own, messages = messages[0]["content"], messages[1:]
-            text = own if text.strip() in own else "\n\n".join(filter(None, (text, own)))
+            text = own if text.strip() == own.strip() else "\n\n".join(filter(None, (text, own)))
         messages = [Message(role=SYSTEM, content=text), *messages]
     tools = read_tools(row) if "tools" in row or "functions" in row else None
     return Conversation(messages, tools or _tools_in_a_message(row) or None)

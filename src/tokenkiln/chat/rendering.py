@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tokenkiln.chat.cleaning import Dropped
 from tokenkiln.chat.controls import SPAN_EDGE, Controls, Spellings, reserved_spellings
-from tokenkiln.chat.conversation import ASSISTANT, Conversation, Message
+from tokenkiln.chat.conversation import ASSISTANT, SYSTEM, TOOL, USER, Conversation, Message
 from tokenkiln.chat.sandbox import SHOW_SPANS, to_json
+from tokenkiln.chat.sealing import Opened, Sealed, compile_sealed
 from tokenkiln.chat.template import ChatTemplate
 from tokenkiln.chat.turns import CONTENT, MARK, Span, TurnFinder, spans_in, unmark, with_marks
 from tokenkiln.sources.rows import BadRow
@@ -48,6 +49,8 @@ class _Frame(NamedTuple):
     edges: dict[int, list[tuple[int, int]]]
     """Where each answer starts and ends: a piece, and an offset in it."""
     omitted: frozenset[str]
+    is_proven: bool
+    """Whether it holds, without rendering, for any texts that a `Sealed` stands for."""
 
 
 class Renderer:
@@ -66,14 +69,25 @@ class Renderer:
     ) -> Rendered:
         """`trained` are positions of assistant's turns. Raises BadRow or Dropped."""
         conversation, has_tools = self._escaped(conversation)
+        messages, frame = conversation.messages, None
+        if not has_tools:
+            shape = tuple([(m["role"], "reasoning_content" in m) for m in messages])
+            frame = self._frame(shape, prompt)
+        if frame and frame.is_proven and (filled := _filled(frame, messages, trained)):
+            return filled
         fitted, inlined = self._template.fit(conversation)
-        text = self._template.render(fitted, prompt=prompt, **{SHOW_SPANS: self._has_tags})
+        try:
+            text = self._template.render(fitted, prompt=prompt, **{SHOW_SPANS: self._has_tags})
+        except BadRow:
+            if _out_of_order(fitted.messages):  # sound, but not for Mistral's or Gemma's template
+                raise Dropped("turns_out_of_order") from None
+            raise
         tagged: list[Span] = []
         if self._has_tags:
             pieces = text.split(SPAN_EDGE)
             text, edges = "".join(pieces), list(accumulate(map(len, pieces)))
             tagged = list(zip(edges[:-1:2], edges[1::2], strict=False))
-        found = None if has_tools else self._by_frame(conversation.messages, text, prompt)
+        found = self._by_frame(frame, messages, text)
         if found is None:
             turns = self._finder.find(with_marks(conversation), prompt=prompt)
             found = spans_in(text, turns), turns.omitted
@@ -112,12 +126,9 @@ class Renderer:
         self._notes.update(f"{name}_left_out" for name in omitted)
 
     def _by_frame(
-        self, messages: list[Message], text: str, prompt: bool
+        self, frame: _Frame | None, messages: list[Message], text: str
     ) -> tuple[dict[int, Span], frozenset[str]] | None:
         """The quick way: if the text is a known frame filled with these messages, so are spans."""
-        frame = self._frame(
-            tuple([(m["role"], "reasoning_content" in m) for m in messages]), prompt
-        )
         if frame is None or not text.startswith(frame.pieces[0]):
             return None
         starts, at = [0], len(frame.pieces[0])
@@ -146,8 +157,9 @@ class Renderer:
             else Message(role=role, content=filler)
             for role, reasons in shape
         ]
+        marked = with_marks(Conversation(messages))
         try:
-            turns = self._finder.find(with_marks(Conversation(messages)), prompt=prompt)
+            turns = self._finder.find(marked, prompt=prompt)
         except BadRow:
             return None
         slot = re.compile(filler + MARK.pattern)
@@ -158,7 +170,44 @@ class Renderer:
 
         parts = slot.split(turns.text)
         edges = {turn: list(map(place, span)) for turn, span in turns.spans.items()}
-        return _Frame(parts[::2], list(map(unmark, parts[1::2])), edges, turns.omitted)
+        is_proven = not (self._has_tags or turns.omitted) and self._copies(marked, prompt)
+        return _Frame(parts[::2], list(map(unmark, parts[1::2])), edges, turns.omitted, is_proven)
+
+    def _copies(self, conversation: Conversation, prompt: bool) -> bool:
+        """Whether the template takes these messages as they are, and never reads their texts."""
+        sealed: list[Any] = [
+            {key: text if key == "role" else Sealed(str(text)) for key, text in message.items()}
+            for message in conversation.messages
+        ]
+        fitted, inlined = self._template.fit(conversation)
+        try:
+            return not inlined and self._template.render(
+                self._template.fit(Conversation(sealed))[0], prompt=prompt, compiler=compile_sealed
+            ) == self._template.render(fitted, prompt=prompt)
+        except (Opened, BadRow):
+            return False
+
+
+def _filled(frame: _Frame, messages: list[Message], trained: Sequence[int]) -> Rendered | None:
+    """The quickest way, with no Jinja. None if the frame's proof doesn't cover a text."""
+    parts = [frame.pieces[0]]
+    for (number, kind), piece in zip(frame.slots, frame.pieces[1:], strict=True):
+        message = messages[number]
+        value = message["content"] if kind == CONTENT else message["reasoning_content"]
+        if not value or value[0].isspace() or value[-1].isspace():
+            return None
+        parts += value, piece
+    starts, spans = [0, *accumulate(map(len, parts))], []
+    for turn in trained:
+        (first, start), (last, end) = frame.edges[turn]
+        spans.append((starts[2 * first] + start, starts[2 * last] + end))
+    return Rendered("".join(parts), spans)
+
+
+def _out_of_order(messages: list[Message]) -> bool:
+    roles = [m["role"] for m in messages if m["role"] != TOOL and "tool_calls" not in m]
+    roles = roles[roles[:1] == [SYSTEM] :]
+    return any(role != (USER, ASSISTANT)[at % 2] for at, role in enumerate(roles))
 
 
 def _of_turns(tagged: list[Span], turns: dict[int, Span], trained: Sequence[int]) -> list[Span]:

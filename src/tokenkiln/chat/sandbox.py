@@ -42,12 +42,16 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         return super().getattr(obj, attribute)
 
 
-@lru_cache(maxsize=8)
-def compile_template(source: str) -> Template:
+def new_sandbox() -> ImmutableSandboxedEnvironment:
     sandbox = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols])
     sandbox.filters["tojson"] = to_json
     sandbox.globals |= {"raise_exception": _refuse, "strftime_now": TODAY.strftime}
-    template = sandbox.from_string(source)
+    return sandbox
+
+
+@lru_cache(maxsize=8)
+def compile_template(source: str) -> Template:
+    template = new_sandbox().from_string(source)
     template.globals = dict(template.globals)  # a ChainMap, which each render would copy slowly
     return template
 

@@ -1,8 +1,10 @@
 """A chat template, and fitting a conversation to what it can express."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
+
+from jinja2 import Template
 
 from tokenkiln.chat.conversation import ASSISTANT, SYSTEM, TOOL, USER, Conversation, Json, Message
 from tokenkiln.chat.sandbox import compile_template, to_json
@@ -29,10 +31,17 @@ class ChatTemplate:
     variables: Mapping[str, Any]
     abilities: Abilities = Abilities()
 
-    def render(self, conversation: Conversation, *, prompt: bool = False, **more: Any) -> str:
+    def render(
+        self,
+        conversation: Conversation,
+        *,
+        prompt: bool = False,
+        compiler: Callable[[str], Template] = compile_template,
+        **more: Any,
+    ) -> str:
         """Render a conversation that has been fitted, or raise BadRow."""
         try:
-            return compile_template(self.source).render(
+            return compiler(self.source).render(
                 self.variables,
                 messages=conversation.messages,
                 tools=conversation.tools,

@@ -111,9 +111,9 @@ def test_an_edit_retokenises_only_its_source_and_one_tied_to_it(direct, recipe):
 
 
 def test_bad_rows_are_listed_by_their_own_files_and_lines(direct, recipe):
-    two_questions = {"messages": [user("a"), user("b"), assistant("c")]}
-    write_jsonl(direct.folder / "mini.jsonl", [*chats("mini", 3), {"oops": 1}, two_questions])
-    refusal = "{% if m.role == 'user' and loop.index0 == 1 %}{{ raise_exception('no') }}{% endif %}"
+    refused = {"messages": [user("refuse me"), assistant("c")]}
+    write_jsonl(direct.folder / "mini.jsonl", [*chats("mini", 3), {"oops": 1}, refused])
+    refusal = "{% if m.content == 'refuse me' %}{{ raise_exception('no') }}{% endif %}"
     template = "{% for m in messages %}" + refusal + "{{ m.content }}</s>{% endfor %}"
     (direct.folder / "t.jinja").write_text(template)
     summary = direct.call(**recipe | {"chat_template": "t.jinja"}, max_bad_fraction=0.1)

@@ -1,5 +1,6 @@
 """The sft, preference and prompts flows, their formats, and `inspect`."""
 
+import hashlib
 import re
 
 import numpy as np
@@ -318,3 +319,23 @@ def test_inspect_shows_the_mask_with_colour_and_without(
 def test_inspect_shows_every_kind_of_record(direct, chat_tokenizer, capsys, flow, format, expected):
     run(direct, chat_tokenizer, [PAIRS[0] | {"answer": "4"}], flow, formats=[format], **CORTEX)
     assert re.search(expected, inspected(direct, capsys))
+
+
+@pytest.mark.parametrize(
+    ("flow", "settings", "digest"),
+    [
+        ("sft", {"packing": True, "max_tokens": 600}, "ff24d26f20be2c48"),
+        ("preference", {}, "780521eda1fa57aa"),
+        ("prompts", {}, "0484a4548b18c9b7"),
+    ],
+)
+def test_golden_bytes_change_only_with_a_stages_version(
+    direct, chat_tokenizer, flow, settings, digest
+):
+    rows = [TOOL_CHAT, *(chat(text, f"<think>{text}</think>a") for text in documents(12))]
+    if flow == "preference":
+        rows = [{"prompt": text, "chosen": "a", "rejected": text} for text in documents(12)]
+    run(direct, chat_tokenizer, rows, flow, formats=["npy", "jsonl"], **settings)
+    files = sorted(data_files(direct.out).items())
+    found = b"".join(data for name, data in files if not name.startswith("tokenizer/"))
+    assert hashlib.sha256(found).hexdigest()[:16] == digest

@@ -8,7 +8,8 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from tokenkiln.errors import RecipeError, TransientError
+from tokenkiln.errors import RecipeError
+from tokenkiln.remote.hub_models import HUB_NAME, fetch_from_hub
 from tokenkiln.remote.urls import file_name
 from tokenkiln.store.files import FileRef, read_json
 from tokenkiln.tokenizers.spec import TokenizerSpec
@@ -36,7 +37,6 @@ _SETTINGS_FILES = [
 ]
 _VOCABULARY_FILES = ["vocab.*", "merges.txt", "*.model", "*.spm", "*.tiktoken"]
 _PARTS_OF_FOLDERS = ("tokenizer.json", "vocab.txt", "vocab.json", "tokenizer_config.json")
-_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _RANK_LINE = re.compile(rb"[A-Za-z0-9+/]+=*[ \t]+\d+[ \t]*[\r\n]")
 _MOST_BYTES = 512 * 2**20
 
@@ -48,7 +48,7 @@ def locate(spec: TokenizerSpec) -> dict[str, Path]:
         return _in_folder(path.parent) if path.name in _PARTS_OF_FOLDERS else {"": path}
     if path.is_dir():
         return _in_folder(path)
-    if _HUB_NAME.fullmatch(spec.path) and not spec.path.endswith((".json", ".model", ".tiktoken")):
+    if HUB_NAME.fullmatch(spec.path) and not spec.path.endswith((".json", ".model", ".tiktoken")):
         return _in_folder(_download(spec.path, spec.revision))
     raise RecipeError(f"The tokenizer {spec.name} does not exist. Check `tokenizer`.")
 
@@ -133,30 +133,7 @@ def _matching(names: Iterable[str], patterns: list[str]) -> list[str]:
 
 
 def _download(name: str, revision: str | None) -> Path:
-    from huggingface_hub import errors, snapshot_download
-    from huggingface_hub.utils.tqdm import disable_progress_bars
-
-    def fetch(patterns: list[str]) -> Path:
-        return Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
-
-    try:
-        with disable_progress_bars():
-            folder = fetch(["tokenizer.json", *_SETTINGS_FILES])
-            return folder if (folder / "tokenizer.json").exists() else fetch(_VOCABULARY_FILES)
-    except (
-        errors.HfHubHTTPError,
-        errors.LocalEntryNotFoundError,
-        errors.HFValidationError,
-    ) as error:
-        response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
-        status = getattr(response, "status_code", None)
-        if isinstance(error, errors.HFValidationError) or status in (400, 401, 403, 404):
-            raise RecipeError(
-                f"The tokenizer '{name}' is not a file or folder, and the Hugging Face hub doesn't "
-                f"offer it{f' at {revision}' if revision else ''}. Check `tokenizer`; for a "
-                "private or gated one, set HF_TOKEN."
-            ) from error
-        raise TransientError(
-            f"Can't reach the Hugging Face hub for the tokenizer '{name}'. "
-            "Check the network, or set `tokenizer` to a folder."
-        ) from error
+    folder = fetch_from_hub("tokenizer", name, revision, ["tokenizer.json", *_SETTINGS_FILES])
+    if (folder / "tokenizer.json").exists():
+        return folder
+    return fetch_from_hub("tokenizer", name, revision, _VOCABULARY_FILES)

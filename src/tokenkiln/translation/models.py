@@ -1,13 +1,13 @@
 """A model's files: finding them on disk or on the hub, and converting them for CTranslate2."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tokenkiln.errors import DataError, RecipeError, TransientError
+from tokenkiln.errors import DataError, RecipeError
+from tokenkiln.remote.hub_models import HUB_NAME, fetch_from_hub
 from tokenkiln.store.files import FileRef, read_json
 from tokenkiln.store.stages import UNKEYED, Facts, stage
 from tokenkiln.store.workspace import Workspace
@@ -17,7 +17,6 @@ from tokenkiln.translation.settings import TranslatorSettings
 _SMALL_FILES = ["config.json", "*token*.json", "vocab.json", "*.model", "*.spm"]
 # In transformers' order of preference. NLLB is published in the second form only.
 _WEIGHTS = (["model*.safetensors*"], ["pytorch_model*.bin*"])
-_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
 @dataclass(frozen=True)
@@ -57,34 +56,9 @@ def _fetch(settings: TranslatorSettings, patterns: list[str]) -> Path:
     name = settings.model
     if Path(name).is_dir():
         return Path(name).absolute()
-    if not _HUB_NAME.fullmatch(name) or Path(name).exists():
+    if not HUB_NAME.fullmatch(name) or Path(name).exists():
         raise RecipeError(f"The model {name} is not a folder or a hub name. Check `model`.")
-
-    from huggingface_hub import errors, snapshot_download
-    from huggingface_hub.utils.tqdm import disable_progress_bars
-
-    try:
-        with disable_progress_bars():
-            return Path(
-                snapshot_download(name, revision=settings.revision, allow_patterns=patterns)
-            )
-    except (
-        errors.HfHubHTTPError,
-        errors.LocalEntryNotFoundError,
-        errors.HFValidationError,
-    ) as error:
-        response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
-        is_refused = getattr(response, "status_code", None) in (400, 401, 403, 404)
-        if is_refused or isinstance(error, errors.HFValidationError):
-            at = f" at {settings.revision}" if settings.revision else ""
-            raise RecipeError(
-                f"The model '{name}' is not a folder, and the Hugging Face hub doesn't offer "
-                f"it{at}. Check `model`; for a private or gated one, set HF_TOKEN."
-            ) from error
-        raise TransientError(
-            f"Can't reach the Hugging Face hub for the model '{name}'. "
-            "Check the network, or set `model` to a folder."
-        ) from error
+    return fetch_from_hub("model", name, settings.revision, patterns)
 
 
 @contextmanager

@@ -241,7 +241,7 @@ def test_changed_bytes_need_a_new_stage_version(direct, recipe):
     assert digests == {
         ("extract", 1): "755167743f0f",
         ("cut", 1): "92f00098a5c2",
-        ("translate", 1): "06d9e259969b",
+        ("translate", 2): "06d9e259969b",
     }
 
 

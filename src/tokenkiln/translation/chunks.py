@@ -67,7 +67,7 @@ def chunks_of(entry: Entry) -> list[Shard]:
     return [Shard(digest, path, offset, size) for digest, offset, size in entry.facts["chunks"]]
 
 
-@stage("translate", version=1)
+@stage("translate", version=2)
 def translate_chunk(out: Path, chunk: Shard, setup: Setup) -> Facts:
     """For each row, a line with its translations and its flags."""
     rows: list[list[str]] = [orjson.loads(line) for line in chunk.read().splitlines()]

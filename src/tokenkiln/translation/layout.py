@@ -11,17 +11,22 @@ Stretch = tuple[str, bool]
 _BREAKS = "\n\r\x0b\x0c\x1c-\x1e\x85\u2028\u2029"
 _LINE = re.compile(f"([^{_BREAKS}]*)([{_BREAKS}]|$)")
 _RAW_TAGS = "pre|code|script|style|svg|math|tool_call|tool_response|tools|function_call"
+# A mark that prose only mentions must not pair with one inside a code block, and cut that open.
+_NO_FENCE = r"(?:(?!\n[ \t]*```).)"
 _BLOCK = re.compile(
     rf"""
       ^[ \t>]* (?:(?:[-*+]|\d+[.)])[ ]+)? (?P<fence>`{{3,}}+|~{{3,}}+) [^`\n]* \n
         (?: .*? (?: ^[ \t>]* (?P=fence) [`~]* (?![\w`]) | (?P=fence)[`~]* (?=[ \t\r]*$) ) | .* )
-    | (?<!`) (?P<ticks>`{{3,}}+) (?=[^`\n]*\n) (?: .*? (?P=ticks)`* | (?<=```)\w*\r?\n .* )
-    | \$\$ (?=[^$\n]*\n) [^$]{{1,4000}} \$\$
-    | \\\[ (?![^\n]*\\\]) .{{1,4000}}? \\\]
-    | \\begin\{{(?P<environment>[\w*]+)\}} .{{0,20000}}? \\end\{{(?P=environment)\}}
-    | <(?P<tag>{_RAW_TAGS})\b [^<>]*> (?![^\n]*</(?P=tag)>) .{{0,100000}}? </(?P=tag)>
-    | <!-- .{{0,4000}}? -->
-    | <\?php .*? (?:\?>|\Z)
+    | (?<!`) (?P<inline>
+        (?P<pair>`{{3,}}+) [^\n]+? (?P=pair)`* | `[^`\n]+`(?!`) | \$\$ [^\n]{{1,2000}}? \$\$ )
+    | (?<!`) (?P<ticks>`{{3,}}+) (?: [^\n]*\n .*? (?P=ticks)`* | (?: \w | \r?\n ) .* )
+    | \$\$ (?: \\. | [^$\\`] ){{1,4000}}+ \$\$
+    | <[A-Za-z][\w-]* (?: \s+ [\w:@-]+ = (?:"[^"<>]*"|'[^'<>]*') )++ \s* /?> (?P<opening_tag>)
+    | \\\[ (?![^\n]*\\\]) {_NO_FENCE}{{1,4000}}? \\\]
+    | \\begin\{{(?P<environment>[\w*]+)\}} {_NO_FENCE}{{0,20000}}? \\end\{{(?P=environment)\}}
+    | <(?P<tag>{_RAW_TAGS})\b [^<>]*> (?![^\n]*</(?P=tag)>) {_NO_FENCE}{{0,100000}}? </(?P=tag)>
+    | <!-- {_NO_FENCE}{{0,4000}}? -->
+    | <\?php {_NO_FENCE}*? (?:\?>|\Z)
     """,
     re.VERBOSE | re.DOTALL | re.MULTILINE,
 )
@@ -47,7 +52,9 @@ _CODE = re.compile(
     | [\w.\[\]'"]+\ ?(?:[-+*/|:]?=)\ ?(?!.*[a-z]+\ [a-z]+\ [a-z]+[^'"]*$)\S
     | [\w.]+\(.*\)[;,]?$ | "[^"]+":\ ?(?:["\[{\d]|true|false|null)
     | >>>\  | \$\ [a-z] | (?:SELECT|INSERT\ INTO|CREATE\ TABLE|DELETE\ FROM|FROM|WHERE|[A-Z]+\ BY)\ .*[^.!?]$
-    | (?:sudo|pip3?|npm|npx|apt|apt-get|git|docker|curl|cd|mkdir|conda)\ [-\w./]+(?:\ \S+){0,6}(?<![.:,])$
+    | (?:LEFT\ |RIGHT\ |INNER\ )?JOIN\ .*\ ON\  | UPDATE\ \w+\ SET\ | (?:public|private)\ class\ [A-Z]
+    | (?:sudo|pip3?|npm|npx|apt|apt-get|git|docker|curl|cd|mkdir|conda)\ (?!.*\b(?:is|are|was)\ )
+        [-\w./]+(?:\ \S+){0,6}(?<![.:,])$
     | .*\{$ | \}[\s\w;,)]*$ | .*[)\]]; \s*(?://.*)?$ (?<![a-z]{3}\);) | \S+(?:\ \S+)?[(=_].*;$
     """,  # noqa: E501
     re.VERBOSE,
@@ -62,6 +69,9 @@ def divide(text: str, *, translate_tables: bool = False) -> Iterator[Stretch]:
         return
     start = 0
     for block in _BLOCK.finditer(text):
+        # Part of a sentence, and matched only so that its closing mark opens no block.
+        if block["inline"] or (block["opening_tag"] is not None and "\n" not in block[0]):
+            continue
         yield from _lines(text[start : block.start()], translate_tables)
         yield block[0], False
         start = block.end()

@@ -11,6 +11,7 @@ _URL_PART = rf"(?:{_URL_CHARACTER}|\({_URL_CHARACTER}*\)|\[\w*\]|\{{\w*\}})"
 _URL_END = r"(?<![.,;:!?'’*])"
 _SOME = ".{1,2000}?"  # bounded, or many unclosed marks would take quadratic time
 _BRACES = r"\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\}"
+_PROSE_IN_BRACES = r"\{(?:[A-Za-z',]+\ ){5,}[A-Za-z]+[.!?]?\}"  # too long to name a placeholder
 _TERM = r"[-(]{0,4}(?:\d+(?:[.,]\d+)*[a-z]?|[A-Za-z])(?:\([\w, +-]{1,12}\))?[²³]?\)*"
 _DOMAINS = "com|org|net|edu|gov|io|ai|dev|co|info|de|uk"
 _SUFFIXES = "py|js|ts|json|ya?ml|toml|txt|csv|md|html?|css|xml|sh|cpp|java|rs|pdf|png|jpg|exe|zip"
@@ -21,18 +22,22 @@ _SPAN = re.compile(
         [^<>]*> (?:(?!<(?P=tag)\b).)*? </(?P=tag)>
     | \$\$ {_SOME} \$\$ | \\\( {_SOME} \\\) | \\\[ {_SOME} \\\]                 # maths
     | \$ (?=[^\s$]) (?!\d[\d.,]*[kKM]?[,.;:]?\ [A-Za-z]{{2}}) [^$]{{1,300}} (?<=\S)\$ (?!\d)
-    | \$\ [^$]{{0,200}}[\\^_=][^$]{{0,200}} \$
+    | \$\ [^$]{{0,200}}[\\^_=][^$]{{0,200}} \$ | \$\ [A-Za-z] (?:\ ?[-+*/<>]\ ?\w+)* \ \$
     | \\[nt](?![a-z]) | \\[A-Za-z]+ (?:{_BRACES})*
     | !?\[ (?=[^\[\]]*\]\({_URL_PART}+(?:\ "[^"]*")?\))                         # a link's frame
     | \]\( {_URL_PART}+ (?:\ "[^"]*")? \)
     | (?<![A-Za-z]) (?:[A-Za-z][A-Za-z0-9+]{{1,15}}://|www\.|mailto:) {_URL_PART}+ {_URL_END}
-    | \$?{_BRACES} | %(?:\(\w+\)|\d\$)?[-0]?\d*(?:\.\d+)?[sdfr]\b | %[A-Z_]{{2,}}%  # placeholders
+    | \$?(?!{_PROSE_IN_BRACES}){_BRACES} | [{{}}]                               # placeholders
+    | %(?:\(\w+\)|\d\$)?[-0]?\d*(?:\.\d+)?[sdfr]\b | %[A-Z_]{{2,}}% | (?<!\w)%\d\b
     | \$[A-Za-z_]\w* | \[\[[^\[\]]+\]\] | \[/?[A-Z][A-Z\d_ ]+\] | \[\^?\d+\] | <<[^<>]+>>
     | <[/|!%]?[A-Za-z_=][^<>]{{0,400}}> | &\#?\w+; | >>\w+<< | (?<!\w):[a-z_]{{2,}}:(?!\w)
     | (?<![A-Za-z0-9_.+-]) (?a:
           [\w.+-]+ @ [\w-]+ (?:\.[\w-]+)+                                       # addresses, files
         | [\w-]+ (?:\.[\w-]+)* \.(?:{_DOMAINS}|{_SUFFIXES}) \b (?:/{_URL_PART}*{_URL_END})?
-        | (?<!/) (?:~|\.\.?)? (?:/[\w.-]*\w){{2,}} /? | [A-Z]:\\ [\w\\.-]* \w
+        | (?: (?:[\w-]+\.)+ [a-z]{{2,12}} | localhost | \d{{1,3}}(?:\.\d{{1,3}}){{3}} )  # no scheme
+            (?: (?::\d+)? /{_URL_PART}+{_URL_END} | :\d+ )
+        | (?<!/) (?: (?:~|\.\.?)? (?:/[\w.-]*\w){{2,}} | (?:~|\.\.?) /[\w.-]*\w ) /?
+        | [A-Z]:\\ (?:[\w.()-]+ (?:\ [A-Z(][\w.()-]*)* \\)* (?:[\w.-]*\w)? | \.[a-z]{{3,}}\b
         | [A-Za-z_][\w.]* \( (?!e?s\)) [^()\s]* (?:,\ [^()\s]+)* \)             # identifiers
         | (?:[A-Za-z0-9]+\.)* _* [A-Za-z0-9]+ (?:_+[A-Za-z0-9]+)+ _* | __[a-z]+__
         | [a-z]{{2,}}(?:[A-Z][a-z]+)+\b | --[a-z][\w-]* | [@\#][A-Za-z]\w+

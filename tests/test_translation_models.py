@@ -4,6 +4,8 @@ import os
 import random
 import subprocess
 import sys
+from dataclasses import replace
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
@@ -12,7 +14,7 @@ from tests import toy_translators as toys
 from tests.support import read_jsonl, sample_file
 from tokenkiln.errors import DataError, RecipeError, TransientError
 from tokenkiln.translation import devices
-from tokenkiln.translation.engines import Search, batches
+from tokenkiln.translation.engines import Search, batches, load_engine
 from tokenkiln.translation.languages import choose
 from tokenkiln.translation.settings import TranslatorSettings
 from tokenkiln.translation.setup import resolve
@@ -142,16 +144,46 @@ def test_damaged_weights_are_named(load, tmp_path, engine):
         load(folder, "de", engine=engine)
 
 
+def driver_with(gpus):
+    def count(result):
+        result.contents.value = gpus
+        return 0
+
+    driver = SimpleNamespace(cuInit=lambda _: 0 if gpus else 100, cuDeviceGetCount=count)
+    return patch.object(devices.ctypes, "CDLL", return_value=driver)
+
+
+def test_a_gpu_that_cannot_serve_is_explained(load, nllb):
+    translator = load(nllb, "sk")
+    setup = translator.engine.setup
+    with (
+        patch("torch.cuda.is_available", return_value=False),
+        pytest.raises(RecipeError, match="fits the NVIDIA driver"),
+    ):
+        load_engine(replace(setup, engine="transformers", device_kind="cuda"))
+    with (
+        patch("ctranslate2.Translator", side_effect=RuntimeError("CUDA: out of memory")),
+        pytest.raises(TransientError, match="too little memory to load"),
+    ):
+        load_engine(setup)
+    missing = RuntimeError("Library libcublas.so.12 is not found or cannot be loaded")
+    with (
+        patch.object(translator.engine, "generate", side_effect=missing),
+        pytest.raises(RecipeError, match="change `engine`"),
+    ):
+        translator.translate(SENTENCES)
+
+
 def test_gpus_are_counted_within_the_users_own_choice(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,GPU-abc")
     monkeypatch.setattr(devices, "version", lambda _: "2.13.0")
-    with patch("ctranslate2.get_cuda_device_count", return_value=2):
+    with driver_with(2):
         assert [device.gpu for device in devices.find_devices("auto")] == ["5", "GPU-abc"]
         with pytest.raises(RecipeError, match=r"cuda:2.*2 visible"):
             devices.find_devices(["cuda:2"])
         devices.find_devices(["cuda:1"])[0].pin()
     assert os.environ["CUDA_VISIBLE_DEVICES"] == "GPU-abc"
-    with patch("ctranslate2.get_cuda_device_count", return_value=0):
+    with driver_with(0):
         assert devices.find_devices("auto") == [devices.Device("cpu")]
 
 

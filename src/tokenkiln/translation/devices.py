@@ -1,8 +1,10 @@
 """From a recipe's `devices` to the devices of this machine."""
 
+import ctypes
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
@@ -51,11 +53,27 @@ class Device:
         os.environ[_VISIBLE] = self.gpu
 
 
-def visible_gpus() -> list[str]:
-    """As CUDA_VISIBLE_DEVICES would name them. Asked of CTranslate2, which imports quickly."""
-    import ctranslate2
+def has_avx512() -> bool:
+    with suppress(OSError), open("/proc/cpuinfo", encoding="utf-8") as lines:
+        flags = next((line.split() for line in lines if line.startswith("flags")), [])
+        return all(f"avx512{part}" in flags for part in ("f", "cd", "vl", "bw", "dq"))
+    return False
 
-    count = ctranslate2.get_cuda_device_count()
+
+def _gpu_count() -> int:
+    """Asked of the driver: torch is slow to import, and not every CTranslate2 build has CUDA."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return 0
+    count = ctypes.c_int()
+    failed = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.pointer(count))
+    return 0 if failed else count.value
+
+
+def visible_gpus() -> list[str]:
+    """As CUDA_VISIBLE_DEVICES would name them."""
+    count = _gpu_count()
     if _VISIBLE in os.environ:
         return [entry.strip() for entry in os.environ[_VISIBLE].split(",")][:count]
     return list(map(str, range(count)))

@@ -1,11 +1,13 @@
 """The two engines, behind one interface: pieces in, pieces out, in batches that fit."""
 
+import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from tokenkiln.errors import TransientError
+from tokenkiln.errors import RecipeError, TransientError
+from tokenkiln.translation.devices import has_avx512
 from tokenkiln.translation.models import reading_weights
 from tokenkiln.translation.setup import Setup
 from tokenkiln.translation.vocabulary import END, UNKNOWN
@@ -35,6 +37,11 @@ def batches(lengths: Sequence[int], budget: int, *, taper: bool = False) -> Iter
         yield order[start:stop]
         remaining -= sum(lengths[index] for index in order[start:stop])
         start = stop
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    message = str(error).lower()
+    return isinstance(error, MemoryError) or any(sign in message for sign in _OUT_OF_MEMORY)
 
 
 class Engine:
@@ -73,8 +80,12 @@ class Engine:
             outputs = self.generate(inputs, forced + max(map(self.cap, sources)) + 1, search)
             return [output[forced:] for output in outputs]
         except (MemoryError, RuntimeError) as error:
-            message = str(error).lower()
-            if not (isinstance(error, MemoryError) or any(s in message for s in _OUT_OF_MEMORY)):
+            if "libcublas" in str(error):  # CTranslate2 looks for it at its first batch
+                raise RecipeError(
+                    f"{self.setup.engine} can't use the GPU ({error}). "
+                    "Install that library, or change `engine`."
+                ) from error
+            if not _is_out_of_memory(error):
                 raise
         # Outside the handler, whose traceback holds on to the failed batch's tensors.
         if len(sources) == 1:
@@ -97,6 +108,8 @@ class _CTranslate2(Engine):
 
         super().__init__(setup)
         if setup.device_kind == "cpu":  # a batch for each core is faster than all cores on one
+            if has_avx512():  # left to itself it stops at AVX2, which is slower
+                os.environ.setdefault("CT2_FORCE_CPU_ISA", "AVX512")
             self.tapers = True  # even with one thread, or the output would depend on their number
             counts = range(1, _MOST_BATCHES_AT_ONCE + 1)
             self.batches_at_once = max(counts, key=lambda n: (setup.threads // n * n, n))
@@ -129,6 +142,11 @@ class _Transformers(Engine):
         from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, GenerationConfig
 
         super().__init__(setup)
+        if setup.device_kind == "cuda" and not torch.cuda.is_available():
+            raise RecipeError(
+                f"torch {torch.__version__} can't use this machine's GPU. Install a build of torch "
+                "that fits the NVIDIA driver, or set `devices: [cpu]`."
+            )
         torch.set_num_threads(setup.threads)
         folder, dtype = setup.model.folder, getattr(torch, setup.precision)
         with reading_weights(setup.model):
@@ -171,4 +189,12 @@ class _Transformers(Engine):
 
 
 def load_engine(setup: Setup) -> Engine:
-    return _CTranslate2(setup) if setup.engine == "ctranslate2" else _Transformers(setup)
+    try:
+        return _CTranslate2(setup) if setup.engine == "ctranslate2" else _Transformers(setup)
+    except (MemoryError, RuntimeError) as error:
+        if not _is_out_of_memory(error):
+            raise
+    raise TransientError(
+        f"The device has too little memory to load {setup.model.name}. "
+        "Free it, or choose a smaller `model` or a lower `precision`."
+    )

@@ -14,8 +14,10 @@ from tokenkiln.translation.devices import visible_gpus
 from tokenkiln.workers import available_cores
 
 T5 = "google-t5/t5-small"
-ROWS = int(os.environ.get("TOKENKILN_BENCH_ROWS", 128))
-USUAL_ROWS = 32  # one full batch of each column; all the rows would take it five minutes
+ROWS = int(os.environ.get("TOKENKILN_BENCH_ROWS", 145))
+# One batch of each column, with room for a field that the usual script splits: a second batch of
+# one would slow it unfairly. All the rows would take the peers seven minutes.
+PEER_ROWS = 31
 _MUST_SURVIVE = re.compile(r"```.*?```|https?://[^\s)>\]\"`]*[\w/]|\n", re.DOTALL)
 Rows = list[dict[str, str]]
 
@@ -44,6 +46,13 @@ def write(path: Path, rows: Rows) -> Path:
 
 def words(rows: Rows) -> int:
     return sum(len(text.split()) for row in rows for text in row.values())
+
+
+def typical(rows: Rows) -> Rows:
+    """Spread evenly by length: the usual script takes about as long for a short row as a long."""
+    ranked = sorted(range(len(rows)), key=lambda index: words([rows[index]]))
+    chosen = {ranked[int((n + 0.5) * len(rows) / PEER_ROWS)] for n in range(PEER_ROWS)}
+    return [rows[index] for index in sorted(chosen)]
 
 
 def survivors(rows: Rows, output: Path) -> str:
@@ -87,19 +96,19 @@ def speed() -> None:
     seconds = ours(folder, rows, **settings)
     rerun = ours(folder, rows, **settings)
 
-    sample = rows[:: max(1, len(rows) // USUAL_ROWS)][:USUAL_ROWS]
+    sample = typical(rows)
     usual_seconds, usual_output = usual(model, sample, "cpu")
     [converted] = (folder / "workspace" / "cache" / "convert").iterdir()
     bare = measure(
         *(sys.executable, HERE / "peers" / "translate_bare.py", converted),
-        *(model / "tokenizer.json", folder / "rows.jsonl", folder / "bare.jsonl"),
+        *(model / "tokenizer.json", write(folder / "sample.jsonl", sample), folder / "bare.jsonl"),
         available_cores(),
     )
     output = folder / "out" / "train" / "data-00000.jsonl"
     results = {
         "tokenkiln, whole run": (rows, seconds, output),
         "tokenkiln, with the one-time conversion": (rows, seconds + first - start_up, output),
-        "bare CTranslate2": (rows, bare.seconds, folder / "bare.jsonl"),
+        "bare CTranslate2": (sample, bare.seconds, folder / "bare.jsonl"),
         "the usual script, start-up not counted": (sample, usual_seconds, usual_output),
     }
     report("Translation, t5-small on the CPU", results, words(sample) / usual_seconds)

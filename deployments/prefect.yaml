@@ -68,13 +68,13 @@ deployments:
     entrypoint: tokenkiln.flows.tokenizer_training.train_tokenizer
     parameters: {recipe: *files}
 
-  # Edit the two jobs below before you deploy them: their schedules are on.
+  # The two jobs below are examples, so their schedules are off. Edit one, then set `active: true`.
   - <<: *common
     name: wikipedia-monthly
     entrypoint: tokenkiln.flows.pretraining.pretrain
     description: The newest Finnish Wikipedia dump, each month.
     concurrency_limit: 1
-    schedules: [{slug: monthly, cron: 0 3 7 * *, timezone: UTC}]
+    schedules: [{slug: monthly, cron: 0 3 7 * *, timezone: UTC, active: false}]
     parameters:
       recipe:
         sources: [{wikipedia: fi, date: latest}]
@@ -88,7 +88,7 @@ deployments:
     entrypoint: tokenkiln.flows.pretraining.pretrain
     description: A folder or a bucket, each night.
     concurrency_limit: 1
-    schedules: [{slug: nightly, cron: 0 2 * * *, timezone: UTC}]
+    schedules: [{slug: nightly, cron: 0 2 * * *, timezone: UTC, active: false}]
     parameters:
       recipe:
         sources: [{path: corpus}] # or s3://BUCKET/corpus, gs://BUCKET/corpus

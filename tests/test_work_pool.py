@@ -24,6 +24,10 @@ def deployments():
     return yaml.safe_load((ROOT / "deployments" / "prefect.yaml").read_text())
 
 
+def switches(listed):
+    return [schedule["active"] for each in listed for schedule in each.get("schedules", [])]
+
+
 def test_every_flow_has_a_deployment_with_a_valid_recipe():
     names = {f"{entry.module}.{entry.function}": name for name, entry in FLOWS.items()}
     listed = deployments()["deployments"]
@@ -60,13 +64,10 @@ def postgres(log):
 
 def test_a_deployment_of_prefect_yaml_runs_on_a_process_worker(tmp_path, tiny_tokenizer):
     job, port = Job(tmp_path, tiny_tokenizer), free_port()
-    project, unscheduled = tmp_path / "project", deployments()
-    shutil.copytree(ROOT / "docker", project / "docker")
-    for deployment in unscheduled["deployments"]:  # none may begin to download Wikipedia
-        for schedule in deployment.get("schedules", []):
-            schedule["active"] = False
-    (project / "deployments").mkdir()
-    (project / "deployments" / "prefect.yaml").write_text(yaml.safe_dump(unscheduled))
+    assert switches(deployments()["deployments"]) == [False, False]  # or Wikipedia is downloaded
+    project = tmp_path / "project"
+    for name in ("docker", "deployments"):
+        shutil.copytree(ROOT / name, project / name)
 
     with ExitStack() as stack:
         database = stack.enter_context(postgres(tmp_path / "postgres.log"))
@@ -103,7 +104,9 @@ def test_a_deployment_of_prefect_yaml_runs_on_a_process_worker(tmp_path, tiny_to
         assert HTTP.post(f"{service.url}/deployments/filter").status_code == 401
         patiently(lambda: " started!" in log.read_text() or worker.poll() is not None)
         assert worker.poll() is None, log.read_text()
-        assert service.api("/deployments/count") == len(unscheduled["deployments"])
+        deployed = service.api("/deployments/filter")
+        assert len(deployed) == len(deployments()["deployments"])
+        assert switches(deployed) == [False, False]
         relative = {"sources": ["data"], "output": "out"}
         state = service.outcome(service.trigger("pretrain/default", recipe=job.recipe | relative))
         assert state["type"] == "COMPLETED", log.read_text()

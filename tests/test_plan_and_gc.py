@@ -180,3 +180,16 @@ def test_a_credential_in_a_workers_error_is_masked():
             pool.call(int, "hf_planted_value")
     assert "hf_planted_value" not in repr([caught.value, caught.value.__notes__])
     assert os.getenv("HF_TOKEN") != "hf_planted_value"
+
+
+def test_gc_takes_nothing_from_other_programs_that_name_things_by_digest(direct, job, tmp_path):
+    names = ["cache/images/{}", "cache/models/{}/weights", "runs/{}/metrics"]
+    for root, more in (
+        (direct.workspace, []),
+        (tmp_path / "other", ["downloads/{}", "staging/{}"]),
+    ):
+        mine = [write_jsonl(root / name.format("c" * 32), ["x"]) for name in names + more]
+        age(mine, 40)
+        sweep(Workspace(root), older_than_seconds=0)
+        assert all(path.exists() for path in mine)
+    assert direct.entries("tokenize") == []

@@ -13,7 +13,7 @@ from tokenkiln.output.locating import VERSIONS
 from tokenkiln.output.publishing import leftovers, sole_writer
 from tokenkiln.store.files import remove
 from tokenkiln.store.locks import is_held, locked
-from tokenkiln.store.workspace import Workspace
+from tokenkiln.store.workspace import RECORD, Workspace
 
 # Nothing is removed unless it has one of our names, in case `--workspace` is some other folder.
 _OUR_NAME = re.compile(r"(scratch-)?[0-9a-f]{32}")
@@ -39,7 +39,8 @@ class Sweep:
 
 def list_entries(workspace: Workspace) -> list[Item]:
     """Least recently used first."""
-    paths = (path for stage in workspace.root.glob("cache/*") for path in _ours(stage))
+    named = (path for stage in workspace.root.glob("cache/*") for path in _ours(stage))
+    paths = (path for path in named if (path / RECORD).exists())  # other caches use digests too
     return sorted(filter(None, map(_measure, paths)), key=lambda item: item.last_used)
 
 
@@ -56,6 +57,8 @@ def sweep(
     dry_run: bool = False,
 ) -> Sweep:
     """Remove what killed runs left, then entries by age, then the least recently used by size."""
+    if not (workspace.root / "locks").is_dir() and not list_entries(workspace):  # not a workspace
+        return Sweep([], [], [], 0)
     left = [*_clear_staging(workspace, dry_run), *_clear_dead_runs(workspace, dry_run)]
     left += _clear_downloads(workspace, dry_run)
     entries, removed, spared = list_entries(workspace), [], []
@@ -83,6 +86,11 @@ def _ours(folder: Path) -> list[Path]:
     return [path for path in folder.glob("*") if _OUR_NAME.fullmatch(path.name)]
 
 
+def _run_markers(workspace: Workspace) -> list[Path]:
+    """Experiment trackers keep folders with such names under runs/."""
+    return [path for path in _ours(workspace.root / "runs") if path.is_file()]
+
+
 def _measure(path: Path) -> Item | None:
     """None if it went away meanwhile."""
     with suppress(FileNotFoundError):
@@ -95,7 +103,7 @@ def _measure(path: Path) -> Item | None:
 def _is_free(workspace: Workspace, item: Item) -> bool:
     """Whether the entry was last used before it was listed, and before each live run began."""
     with suppress(FileNotFoundError):
-        runs = filter(None, map(_measure, filter(is_held, _ours(workspace.root / "runs"))))
+        runs = filter(None, map(_measure, filter(is_held, _run_markers(workspace))))
         earliest = min((run.last_used for run in runs), default=math.inf)
         return item.path.stat().st_mtime == item.last_used < earliest
     return False
@@ -127,7 +135,7 @@ def _clear_staging(workspace: Workspace, dry_run: bool) -> Iterator[Item]:
 
 def _clear_downloads(workspace: Workspace, dry_run: bool) -> Iterator[Item]:
     """A run resumes an unfinished download, so one is given a day before it counts as left over."""
-    if any(map(is_held, _ours(workspace.root / "runs"))):
+    if any(map(is_held, _run_markers(workspace))):
         return
     for partial in list_downloads(workspace):
         if time.time() - partial.last_used > _DOWNLOAD_SECONDS:
@@ -138,7 +146,7 @@ def _clear_downloads(workspace: Workspace, dry_run: bool) -> Iterator[Item]:
 
 def _clear_dead_runs(workspace: Workspace, dry_run: bool) -> Iterator[Item]:
     """A dead run's marker names its output, beside which a half-copied draft may lie."""
-    for marker in _ours(workspace.root / "runs"):
+    for marker in _run_markers(workspace):
         with suppress(BlockingIOError, FileNotFoundError):
             if is_held(marker):
                 continue

@@ -9,7 +9,7 @@ import pytest
 import tokenkiln
 from tests.support import command, data_files, documents, write_jsonl
 from tokenkiln.errors import DataError, RecipeError, TransientError
-from tokenkiln.output import buckets, versions
+from tokenkiln.output import buckets, publishing, versions
 from tokenkiln.output.locating import current_folder
 from tokenkiln.output.verifying import find_damage
 from tokenkiln.store.files import files_under, stamp
@@ -112,6 +112,22 @@ def test_a_version_that_was_never_made_current_is_cleared_and_displaces_none(
     assert version_names(direct.out) == {first, third}
 
 
+def test_setting_current_back_by_hand_costs_no_later_version(direct, refresh):
+    first, second = (refresh({"a": count}, keep_versions=2).version for count in (5, 6))
+    (direct.out / "CURRENT").write_text(first)
+    third = refresh({"a": 7}, keep_versions=2).version
+    assert version_names(direct.out) == {first, second, third}
+
+
+def test_a_file_saved_in_the_output_while_it_is_copied_is_not_lost(direct, refresh, monkeypatch):
+    refresh({"a": 5})
+    note, copy = direct.out / "notes.txt", publishing._copy
+    monkeypatch.setattr(publishing, "_copy", lambda *args: (note.write_text("mine"), copy(*args)))
+    with pytest.raises(RecipeError, match=r"holds notes\.txt"):
+        refresh({"a": 6})
+    assert (note.read_text(), find_damage(direct.out)) == ("mine", [])
+
+
 def test_a_damaged_version_is_restored(direct, refresh):
     refresh({"a": 5}, keep_versions=1)
     (current_folder(direct.out) / "train" / "tokens-00000.npy").write_bytes(b"x")
@@ -170,6 +186,18 @@ def test_a_failed_upload_leaves_the_current_version_current(refresh, bucket, mon
     second = refresh(output=url).version
     listed = json.loads(bucket.Object("corpus/versions.json").get()["Body"].read())
     assert listed["versions"] == [first, second]
+
+
+def test_nothing_of_someone_elses_in_a_bucket_is_overwritten_or_removed(refresh, bucket):
+    for name in ("versions.json", "CURRENT", "LOCK"):
+        bucket.Object(f"{name}-site/{name}").put(Body=b'["mine"]')
+        with pytest.raises(RecipeError, match=f"{name} file that isn't tokenkiln's"):
+            refresh({"a": 5}, output=f"s3://outputs/{name}-site")
+    first = refresh(output="s3://outputs/corpus").version
+    (note := bucket.Object(f"corpus/versions/{first}/notes.txt")).put(Body=b"mine")
+    for count in (6, 7):
+        refresh({"a": count}, output="s3://outputs/corpus")
+    assert note.get()["Body"].read() == b"mine"
 
 
 def test_a_missing_bucket_is_reported_before_any_work(direct, refresh, bucket):

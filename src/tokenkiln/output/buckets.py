@@ -1,5 +1,6 @@
 """Outputs in S3 and Google Cloud Storage."""
 
+import re
 import threading
 import time
 import uuid
@@ -10,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import fsspec
+import orjson
 
 from tokenkiln.credentials import masked
 from tokenkiln.errors import DataError, RecipeError, TokenkilnError, TransientError, require_extra
@@ -21,6 +23,7 @@ from tokenkiln.store.stages import Facts, stage
 from tokenkiln.store.workspace import Workspace
 
 _LOCK = "LOCK"
+_LOCK_CONTENT = re.compile(rb"([0-9a-f]{32})?")  # empty if it has just been released
 _RENEW_SECONDS, _LAPSE_SECONDS = 3.0, 30.0
 _TRANSFERS = 8
 
@@ -45,6 +48,13 @@ def _explained(url: str) -> Iterator[None]:
         raise TransientError(f"{problem}. Check the network, and try again.") from None
 
 
+def _object_in(content: bytes) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(value := orjson.loads(content), dict):
+            return value
+    return {}
+
+
 class BucketShelf:
     def __init__(self, url: str) -> None:
         scheme, _, self.root = url.partition("://")
@@ -64,10 +74,14 @@ class BucketShelf:
                 names = set()
                 if not self.fs.exists(self.root.partition("/")[0]):
                     raise FileNotFoundError("there is no such bucket") from None
-        if CURRENT in names and HISTORY not in names:
+        if HISTORY in names and _object_in(self.read(HISTORY)).get("generator") == "tokenkiln":
+            return
+        if _LOCK in names and _LOCK_CONTENT.fullmatch(self.read(_LOCK)):  # of a first run
+            names.remove(_LOCK)
+        if taken := sorted(names & {CURRENT, HISTORY, _LOCK}):
             raise RecipeError(
-                f"The output {self.url} holds a {CURRENT} file that isn't tokenkiln's. "
-                "Choose another `output`."
+                f"The output {self.url} holds a {taken[0]} file that isn't tokenkiln's, "
+                "and would be lost. Choose another `output`."
             )
 
     def read(self, name: str) -> bytes:
@@ -117,8 +131,13 @@ class BucketShelf:
                 upload(MANIFEST)
 
     def discard(self, version: str) -> bool:
+        folder = self._folder(version)
+        listed = _object_in(self.read(f"{VERSIONS}/{version}/{MANIFEST}")).get("files")
         with _explained(self.url):
-            paths = self.fs.find(self._folder(version))
+            paths = self.fs.find(folder)
+            names = {path.removeprefix(f"{folder}/") for path in paths if not path.endswith("/")}
+            if listed and names - {MANIFEST, *listed}:  # someone keeps files of their own in it
+                return False
             for path in sorted(paths, key=lambda path: not path.endswith(MANIFEST)):
                 self.fs.rm_file(path)
         return True

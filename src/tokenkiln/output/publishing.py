@@ -69,6 +69,7 @@ def publish_folder(output: Path, files: Mapping[str, FileRef], workspace: Worksp
         with replacing(output) as draft:
             for name, file in files.items():
                 _copy(file, draft / name)
+            check_replaceable(output)  # someone may have saved a file there during a long copy
     return True
 
 

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
@@ -66,11 +66,13 @@ def publish_version(shelf: Shelf, files: Files, keep: int) -> bool:
         return False
     with shelf.sole_writer():
         previous = current_version(shelf)
-        # Those listed after the current one were begun by runs that were killed.
         listed = _history(shelf)
-        published = listed[: listed.index(previous) + 1] if previous in listed else listed
+        unfinished = [name for name in _history(shelf, "unfinished") if name != previous]
+        # The current one counts as the newest, even if someone has set CURRENT back by hand.
+        published = [name for name in listed if name not in unfinished]
+        published.sort(key=lambda name: name == previous)
         if version not in listed:
-            shelf.write(HISTORY, _history_file([*listed, version]))
+            shelf.write(HISTORY, _history_file([*listed, version], [*unfinished, version]))
         shelf.put(version, files)
         if previous != version:
             shelf.write(CURRENT, f"{version}\n".encode())
@@ -82,15 +84,16 @@ def publish_version(shelf: Shelf, files: Files, keep: int) -> bool:
     return not was_current
 
 
-def _history(shelf: Shelf) -> list[str]:
+def _history(shelf: Shelf, key: str = "versions") -> list[str]:
     """Oldest first. Only what is listed here is ever removed."""
     with suppress(ValueError, LookupError, TypeError):
-        return list(filter(VERSION_NAME.fullmatch, orjson.loads(shelf.read(HISTORY))["versions"]))
+        return list(filter(VERSION_NAME.fullmatch, orjson.loads(shelf.read(HISTORY))[key]))
     return []
 
 
-def _history_file(versions: list[str]) -> bytes:
-    history = {"generator": "tokenkiln", "versions": versions}
+def _history_file(versions: list[str], unfinished: Sequence[str] = ()) -> bytes:
+    """`unfinished` are those of the versions that were begun, and may never have been current."""
+    history = {"generator": "tokenkiln", "versions": versions, "unfinished": unfinished}
     return orjson.dumps(history, option=orjson.OPT_INDENT_2) + b"\n"
 
 
@@ -147,6 +150,7 @@ class FolderShelf:
                     _link_or_copy(path, draft / VERSIONS / version / name)
                 (draft / CURRENT).write_text(f"{version}\n")
             (draft / HISTORY).write_bytes(_history_file(versions))
+            check_replaceable(self.output)
 
 
 def _link_or_copy(source: Path, target: Path) -> None:

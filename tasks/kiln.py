@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from prefect import Task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
+from prefect.context import FlowRunContext
 from prefect.futures import PrefectFuture
 from prefect.states import Completed
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
@@ -151,7 +152,7 @@ class Kiln:
 
     def call(self, name: str, label: str, function: Callable[..., Result], *args: Any) -> Result:
         """A retried task that is never cached, such as asking a server what is new."""
-        outcome = self._submit(name, _Call(label, self.pool, function, *args)).result()
+        outcome = self._collect(self._submit(name, _Call(label, self.pool, function, *args)))
         return cast(Result, outcome.result)
 
     def perform_all(self, stage: str, works: Sequence[Work]) -> list[Any]:
@@ -188,8 +189,12 @@ class Kiln:
 
     def _collect(self, future: PrefectFuture[Any]) -> _Outcome:
         outcome: _Outcome = future.result()
+        # Prefect would keep each of these for every task, until the run ends.
         if events := getattr(self._runner, "_cancel_events", None):
-            events.pop(future.task_run_id, None)  # the runner would keep one for every task
+            events.pop(future.task_run_id, None)
+        if (context := FlowRunContext.get()) and context.flow_run:
+            context.run_results.pop(id(outcome), None)
+            context.task_run_assets.pop(future.task_run_id, None)
         return outcome
 
     def _submit(self, name: str, work: Work) -> PrefectFuture[Any]:

@@ -13,7 +13,7 @@ from tokenkiln.sources.specs import SourceSettings
 from tokenkiln.store.stages import Job
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Piece:
     """A shard, and what is known of the file that it came from."""
 

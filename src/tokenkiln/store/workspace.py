@@ -44,6 +44,10 @@ class Entry:
     def cache_identity(self) -> str:
         return self.digest
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Sent as JSON, whose parser shares equal keys: a flow holds an entry for every shard."""
+        return _received, (self.path, self.digest, orjson.dumps([self.facts, self.checksums]))
+
     def file(self, name: str) -> FileRef:
         return FileRef(self.path / name, *self.checksums[name])
 
@@ -160,6 +164,11 @@ def _seal(file_stamp: str, digest: object) -> str:
 def _entry(path: Path, facts: Facts, checksums: dict[str, Any]) -> Entry:
     pairs = {name: (size, digest) for name, (size, digest) in checksums.items()}
     return Entry(path, digest_json([facts, pairs]), facts, pairs)
+
+
+def _received(path: Path, digest: str, content: bytes) -> Entry:
+    facts, checksums = orjson.loads(content)
+    return Entry(path, digest, facts, {name: tuple(pair) for name, pair in checksums.items()})
 
 
 def _check_of(entry: Entry) -> dict[str, Any]:

@@ -15,6 +15,9 @@ from tokenkiln.tokenizers.preparing import preparation
 from tokenkiln.tokenizers.spec import TokenizerSpec
 from tokenkiln.workers import WorkerPool
 
+_CHAT_FLOWS = ("sft", "preference", "prompts")
+_TEMPLATE_KEYS = {"chat_template", "template_variables"}
+
 
 def begin(pool: WorkerPool, values: dict[str, Any], recipe: Path, workspace: Path | None) -> None:
     """Only saves time: whatever fails here, the flow meets again and reports."""
@@ -24,18 +27,37 @@ def begin(pool: WorkerPool, values: dict[str, Any], recipe: Path, workspace: Pat
             TokenizerSpec, given if isinstance(given, dict) else {"path": given}, recipe
         )
         store = Workspace((workspace or default_workspace()).expanduser().absolute())
-        threading.Thread(target=_prepare, args=(pool, spec, store), daemon=True).start()
+        is_chat = values.get("flow") in _CHAT_FLOWS and not values.keys() & _TEMPLATE_KEYS
+        threading.Thread(target=_prepare, args=(pool, spec, store, is_chat), daemon=True).start()
 
 
-def _prepare(pool: WorkerPool, spec: TokenizerSpec, workspace: Workspace) -> None:
+def _prepare(pool: WorkerPool, spec: TokenizerSpec, workspace: Workspace, is_chat: bool) -> None:
     with suppress(Exception):
         job = pool.call_early((preparation, spec), preparation, spec)
         if workspace.lookup(job):  # likely a rerun, with little to tokenise
             return
-        encoder = Tokenizer.of(pool.call_early(job.key, workspace.build, job), spec).encoder
+        tokenizer = Tokenizer.of(pool.call_early(job.key, workspace.build, job), spec)
+        encoder = tokenizer.encoder
+        if is_chat:  # its own template, which may bring another engine
+            key = pool.call(_template_key, tokenizer)
+            encoder = pool.call_early(key, _build_template, tokenizer, workspace)
         with ThreadPoolExecutor(pool.size) as threads:
             for _ in range(pool.size):
                 threads.submit(pool.call, _load, encoder)
+
+
+def _template_key(tokenizer: Tokenizer) -> str:
+    # Only in a worker: here, importing Jinja would race with Prefect's import of it.
+    from tokenkiln.chat import preparing
+
+    return preparing.preparation(None, {}, tokenizer).key
+
+
+def _build_template(tokenizer: Tokenizer, workspace: Workspace) -> Encoder:
+    from tokenkiln.chat import preparing
+
+    job = preparing.preparation(None, {}, tokenizer)
+    return preparing.chat_format(job, workspace.build(job), drop_unsupported=False).encoder
 
 
 def _load(encoder: Encoder) -> None:

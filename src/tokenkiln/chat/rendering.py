@@ -76,8 +76,9 @@ class Renderer:
         if frame and frame.is_proven and (filled := _filled(frame, messages, trained)):
             return filled
         fitted, inlined = self._template.fit(conversation)
+        switches: dict[str, Any] = {SHOW_SPANS: self._has_tags}
         try:
-            text = self._template.render(fitted, prompt=prompt, **{SHOW_SPANS: self._has_tags})
+            text = self._template.render(fitted, prompt=prompt, **switches)
         except BadRow:
             if _out_of_order(fitted.messages):  # sound, but not for Mistral's or Gemma's template
                 raise Dropped("turns_out_of_order") from None

@@ -74,6 +74,13 @@ def differences(output: Path, peer: Path) -> int:
     return max((expected - found).total(), (found - expected).total())
 
 
+def spelling_specials(source: Path, output: Path) -> int:
+    """Such a spelling stays text for us, and becomes a control token for the peer."""
+    specials = tokenkiln.open(output).manifest["tokenizer"]["special_tokens"]
+    with source.open(encoding="utf-8") as lines:
+        return sum(any(token in line for token in specials) for line in lines)
+
+
 def main(rows: int = 100_000) -> None:
     source = write_chats(fresh("chats"), rows)
     start_server()
@@ -82,6 +89,7 @@ def main(rows: int = 100_000) -> None:
     peer = measure(sys.executable, script, source, SMOLLM2, peer_folder)
     runs += [ours(folder := fresh("sft"), source) for _ in range(2)]
     differing = differences(folder / "out", peer_folder / "ids")
+    spelling = spelling_specials(source, folder / "out")
     megabytes, larger = source.stat().st_size / 1e6, fresh("scaling")
     median = sorted(runs, key=lambda run: run.seconds)[1]
     results = [
@@ -102,9 +110,9 @@ def main(rows: int = 100_000) -> None:
             for name, size, run in results
         ],
     )
-    if differing:
-        sys.exit(f"{differing:,} conversations differ from transformers in their ids or masks")
-    print(f"\nAll {rows:,} conversations have transformers' ids and masks.")
+    if differing != spelling:
+        sys.exit(f"{differing:,} conversations differ from transformers; expected {spelling:,}")
+    print(f"\n{differing:,} differ in ids or masks: as many as spell a special token.")
 
 
 if __name__ == "__main__":

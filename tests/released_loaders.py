@@ -1,6 +1,6 @@
-"""The calls behind fixtures/released-loaders.json.
+"""The calls behind the fixtures released-loaders.json and release-0.2.0/loaders.json.
 
-It has what version 0.1's loaders gave for each: the state after three steps of epoch 1, and a
+They have what each release's loaders gave: the state after a few steps of epoch 1, and a
 digest of each batch that followed.
 """
 

@@ -145,6 +145,13 @@ class Project:
                 stack.enter_context(patch(f"tokenkiln.tasks.engine.kiln.{name}", inline))
             return flow.fn(recipe, options)
 
+    def call_pipeline(self, recipes):
+        """With no server, a pipeline's members are called as plain functions."""
+        from tokenkiln.flows.base import KilnFlow
+
+        with patch.object(KilnFlow, "__call__", lambda flow, *given: flow.fn(*given)):
+            return self.call(flow="pipeline", recipes=recipes, output=None)
+
     def start(self, recipe, *options, **popen):
         """`tokenkiln run --json` in the background, in a session of its own."""
         arguments = ["run", recipe, "--workspace", self.workspace, "--json", *options]
@@ -177,4 +184,7 @@ class Project:
 
     @staticmethod
     def _plain(values):
-        return json.loads(json.dumps({"flow": "pretrain", "output": "out"} | values, default=str))
+        values = {"flow": "pretrain", "output": "out"} | values
+        if values["flow"] == "pipeline" and values["output"] is None:
+            del values["output"]
+        return json.loads(json.dumps(values, default=str))

@@ -56,9 +56,11 @@ def test_an_endpoint_block_gives_a_step_its_address_and_the_run_its_key():
         resolved("curate", steps=[generating("one"), generating("two")])
 
 
-def test_blocks_that_the_release_saved_load_and_run(project, tiny_tokenizer):
-    name, schemas = uuid.uuid4().hex, json.loads((FIXTURES / "released-blocks.json").read_text())
+@pytest.mark.parametrize("file", ["released-blocks.json", "release-0.2.0/blocks.json"])
+def test_blocks_that_a_release_saved_load_and_run(project, tiny_tokenizer, file):
+    name, schemas = uuid.uuid4().hex, json.loads((FIXTURES / file).read_text())
     data = {
+        "tokenkiln-endpoint": {"endpoint": "http://127.0.0.1:8000/v1"},
         "tokenkiln-workspace": {"path": str(project.workspace), "credentials": {"A_KEY": "k"}},
         "tokenkiln-tokenizer": {"path": str(tiny_tokenizer), "settings": {"pad_token_id": 7}},
         "tokenkiln-translator": {"model": "org/model", "settings": {"beams": 3}},

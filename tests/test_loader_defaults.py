@@ -221,10 +221,11 @@ def test_the_model_beside_a_flows_tokenizer_says_where_positions_start(direct, m
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("name", released.CALLS)
-def test_a_released_state_ends_its_epoch_as_it_would_have(tmp_path, monkeypatch, name):
+@pytest.mark.parametrize("file", ["released-loaders.json", "release-0.2.0/loaders.json"])
+def test_a_released_state_ends_its_epoch_as_it_would_have(tmp_path, monkeypatch, name, file):
     monkeypatch.chdir(tmp_path)
     released.write_data(tmp_path)
-    pinned = json.loads((FIXTURES / "released-loaders.json").read_text())[name]
+    pinned = json.loads((FIXTURES / file).read_text())[name]
     first, second = released.make(name), released.make(name)
     first.load_state_dict(pinned["state"])
     head = released.digests([next(iter(first))])

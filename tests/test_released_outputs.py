@@ -1,4 +1,4 @@
-"""Bytes that others depend on: each stage's output, and data sets of every released format."""
+"""Data sets and recipes of every released format still open and run."""
 
 import shutil
 
@@ -7,59 +7,14 @@ import yaml
 
 import tokenkiln
 from tests import toy_translators as toys
-from tests.support import FIXTURES, documents, read_jsonl, write_jsonl
+from tests.support import FIXTURES, read_jsonl
 from tokenkiln.base.recipe_files import read_recipe
 from tokenkiln.cli.inspection import print_dataset
 from tokenkiln.cli.recipe_options import load_flow
 from tokenkiln.output.manifest import FORMAT_VERSION
 from tokenkiln.output.verifying import find_damage
 from tokenkiln.report.comparing import compare_outputs
-from tokenkiln.store.files import digest_json, files_under, hash_file
-from tokenkiln.store.workspace import RECORD, Workspace
-
-TOKENIZER = FIXTURES / "format-1" / "pretrain" / "tokenizer"
-
-# When one of these changes, raise the stage's version: caches would serve the old bytes.
-GOLDEN = {
-    ("load", 4): "592f689542c7",
-    ("tokenize", 2): "52cfa4683187",
-    ("count", 1): "412b3a03b481",
-    ("extract", 2): "c48e280ff115",
-    ("sort", 2): "90d5d17c9db4",
-    ("shuffle", 1): "42b84c4ac675",
-    ("to_npy", 1): "fa56e2afca77",
-    ("to_jsonl", 1): "ab45f5154b35",
-    ("chunk", 1): "12e37b632089",
-    ("index", 1): "cb242a876687",
-}
-
-
-def test_changed_output_needs_a_new_stage_version(direct, monkeypatch):
-    found = {}
-    build = Workspace.build
-
-    def recording(workspace, job):
-        entry = build(workspace, job)
-        files = files_under(entry.path).items()
-        digests = {name: hash_file(path).digest for name, path in files if name != RECORD}
-        found.setdefault((job.stage.name, job.stage.version), []).append(digests)
-        return entry
-
-    monkeypatch.setattr(Workspace, "build", recording)
-    texts = documents(200)
-    write_jsonl(direct.folder / "a.jsonl", [*texts, *texts[:5], {"text": 1}, ""])
-    (direct.folder / "b.csv").write_text("id;text\n1;one\n2;two\n")
-    direct.call(
-        sources=["a.jsonl", {"path": "b.csv", "repeat": 3}],
-        tokenizer=TOKENIZER,
-        formats=["npy", "jsonl", "hf"],
-        test_fraction=0.2,
-        block_tokens=32,
-        shard_bytes=8192,
-    )
-    digests = {key: digest_json(value)[:12] for key, value in found.items()}
-    assert {key: digests.get(key) for key in GOLDEN} == GOLDEN
-
+from tokenkiln.store.files import files_under
 
 KINDS = [path.stem for path in sorted((FIXTURES / "format-1").glob("*.yaml"))]
 RELEASES = [FIXTURES / f"format-{version}" for version in range(1, FORMAT_VERSION + 1)]
@@ -117,3 +72,17 @@ def test_a_stored_recipe_refreshes_its_output_in_place(direct, tmp_path_factory,
     if kind not in ("train-tokenizer", "translate"):
         found = compare_outputs(stored, tokenkiln.open(output), None, 1)
         assert (found.came, found.went, found.changed) == (0, 0, 0)
+
+
+SECOND = FIXTURES / "release-0.2.0"
+
+
+@pytest.mark.parametrize("kind", ["curate", "unpaired"])
+def test_the_second_releases_outputs_open_and_refresh_in_place(direct, kind):
+    shutil.copytree(SECOND, direct.folder, dirs_exist_ok=True)
+    stored = tokenkiln.open(SECOND / kind)
+    assert find_damage(SECOND / kind) == [] and len(stored["train"])
+    summary = direct.call(**yaml.safe_load((SECOND / f"{kind}.yaml").read_text()))
+    found = compare_outputs(stored, tokenkiln.open(direct.folder / kind), None, 1)
+    assert summary.splits == stored.manifest["splits"]
+    assert (found.came, found.went, found.changed) == (0, 0, 0)

@@ -1,10 +1,10 @@
 """The kinds of block."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from prefect.blocks.core import Block
 from prefect.types import SecretDict
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 
 def _credentials(example: str = "HF_TOKEN") -> Any:
@@ -21,6 +21,12 @@ def _how_to_use(line: str) -> str:
     return f"```python\n# In a recipe, or in that field of a run's form:\n{line}\n```"
 
 
+# Not `str | None`, which the UI would show as two tabs. A block may hold a null all the same.
+_Text = Annotated[
+    str, BeforeValidator(lambda text: "" if text is None else text), AfterValidator(str.strip)
+]
+
+
 class WorkspaceBlock(Block):
     """Where tokenkiln's cache lives, and the credentials for sources and outputs."""
 
@@ -28,8 +34,8 @@ class WorkspaceBlock(Block):
     _block_type_slug = "tokenkiln-workspace"
     _code_example = _how_to_use("run: {workspace: block://BLOCK_NAME}")
 
-    path: str | None = Field(
-        default=None,
+    path: _Text = Field(
+        default="",
         title="Location",
         description="An absolute path, s3://BUCKET/PREFIX or gs://BUCKET/PREFIX. "
         "Default: under TOKENKILN_HOME.",
@@ -44,7 +50,7 @@ class TokenizerBlock(Block):
     _block_type_slug = "tokenkiln-tokenizer"
     _code_example = _how_to_use("tokenizer: block://BLOCK_NAME")
 
-    path: str = Field(title="Path", description="A hub name, an absolute path or a URL.")
+    path: _Text = Field(title="Path", description="A hub name, an absolute path or a URL.")
     settings: dict[str, Any] = Field(
         default_factory=dict,
         title="Settings",
@@ -60,7 +66,7 @@ class TranslatorBlock(Block):
     _block_type_slug = "tokenkiln-translator"
     _code_example = _how_to_use("model: block://BLOCK_NAME")
 
-    model: str = Field(title="Model", description="A hub name or an absolute path.")
+    model: _Text = Field(title="Model", description="A hub name or an absolute path.")
     settings: dict[str, Any] = Field(
         default_factory=dict,
         title="Settings",
@@ -76,7 +82,7 @@ class EndpointBlock(Block):
     _block_type_slug = "tokenkiln-endpoint"
     _code_example = _how_to_use("endpoint: block://BLOCK_NAME")
 
-    endpoint: str = Field(title="Endpoint", description="Such as http://127.0.0.1:8000/v1.")
+    endpoint: _Text = Field(title="Endpoint", description="Such as http://127.0.0.1:8000/v1.")
     credentials: SecretDict = _credentials("OPENAI_API_KEY")
 
 
@@ -87,11 +93,11 @@ class ComputeBlock(Block):
     _block_type_slug = "tokenkiln-compute"
     _code_example = _how_to_use("run: {cluster: block://BLOCK_NAME}")
 
-    address: str | None = Field(
-        default=None, title="Address", description="Of a running scheduler: tcp://10.0.0.5:8786."
+    address: _Text = Field(
+        default="", title="Address", description="Of a running scheduler: tcp://10.0.0.5:8786."
     )
-    cluster_class: str | None = Field(
-        default=None,
+    cluster_class: _Text = Field(
+        default="",
         title="Cluster class",
         description="In place of an address, what starts one: dask_jobqueue.SLURMCluster.",
     )

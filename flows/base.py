@@ -19,9 +19,18 @@ from tokenkiln.base.errors import RecipeError
 from tokenkiln.base.home import home
 from tokenkiln.base.summary import Summary
 from tokenkiln.base.validation import validate
-from tokenkiln.flows.ui_forms import from_form, laid_over, last_served, options_form, recipe_form
+from tokenkiln.flows.ui_forms import (
+    chosen_values,
+    fits_server,
+    from_form,
+    has_secret_url,
+    laid_over,
+    last_served,
+    options_form,
+    recipe_form,
+)
 from tokenkiln.recipes.common import Recipe, RunOptions
-from tokenkiln.server.internals import end_log_as_cancelled, is_generated_name
+from tokenkiln.server.internals import end_log_as_cancelled
 from tokenkiln.tasks.engine.connection import (
     connected,
     is_being_cancelled,
@@ -89,8 +98,10 @@ class KilnFlow(Flow[Parameters, Summary]):
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """Prefect's own way imports FastAPI, which takes a third of a second."""
         if all(isinstance(value, BaseModel | None) for value in parameters.values()):
-            return {name: to_jsonable_python(value) for name, value in parameters.items()}
-        return super().serialize_parameters(parameters)
+            plain = {name: to_jsonable_python(value) for name, value in parameters.items()}
+        else:
+            plain = super().serialize_parameters(parameters)
+        return plain if fits_server(plain) else plain | {"recipe": "(too large to show)"}
 
     def validate_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """A deployment's parameters get the short forms and the errors of a recipe file."""
@@ -101,10 +112,12 @@ class KilnFlow(Flow[Parameters, Summary]):
             if isinstance(recipe, dict):
                 recipe = {k: v for k, v in recipe.items() if (k, v) != ("flow", self.name)}
                 if saved := self._deployment():
-                    recipe, run = self._completed(recipe, run, saved.parameters)
+                    recipe, run = self._completed(recipe, run, saved)
                     folder = last_served(saved).get("folder")
             recipe = validate(self.model, recipe)
-            if folder:  # so that its manifest is the one that `tokenkiln run` writes
+            if folder and isinstance(
+                recipe, Recipe
+            ):  # so that its manifest is the one that `tokenkiln run` writes
                 recipe = recipe.located(Path(folder))
         if not isinstance(run, RunOptions | None):
             run = validate(RunOptions, run)
@@ -116,10 +129,25 @@ class KilnFlow(Flow[Parameters, Summary]):
             return context.client.read_deployment(context.flow_run.deployment_id)
         return None
 
-    def _completed(self, recipe: Any, run: Any, saved: dict[str, Any]) -> tuple[Any, Any]:
+    def _completed(self, recipe: Any, run: Any, deployment: Any) -> tuple[Any, Any]:
         """What a schedule or an incomplete recipe leaves alone has the deployment's value."""
         required = [key for key, field in self.model.model_fields.items() if field.is_required()]
-        is_partial = is_scheduled() or None in map(recipe.get, required)
+        saved, schedules = deployment.parameters, (own.parameters for own in deployment.schedules)
+        # "Copy to new run" takes a schedule's changes from a run that has yet to start.
+        is_schedules = is_scheduled() or any(
+            own and recipe == from_form(self.model, own.get("recipe")) for own in schedules
+        )
+        is_partial = is_schedules or not all(map(recipe.get, required))
+        if (
+            not is_schedules
+            and recipe.get("sources")
+            and "output" in required
+            and not recipe.get("output")
+        ):
+            raise RecipeError(
+                "output: this run names its own `sources` and no `output`, and would replace the "
+                "deployment's own data set. Give it an `output`."
+            )
         if is_partial:
             recipe = laid_over(self.model, from_form(self.model, saved.get("recipe")), recipe) or {}
             recipe = {key: value for key, value in recipe.items() if key != "flow"}
@@ -127,10 +155,22 @@ class KilnFlow(Flow[Parameters, Summary]):
             run = laid_over(RunOptions, from_form(RunOptions, saved.get("run")), run)
         return recipe, run
 
+    def _record(self, checked: dict[str, Any]) -> None:
+        """So that the run's page shows the recipe that ran, and "Copy to new run" repeats it."""
+        context: Any = FlowRunContext.get()
+        if context and context.flow.name == self.name and context.flow_run.deployment_id:
+            whole = {name: chosen_values(value) for name, value in checked.items() if value}
+            if (
+                whole != context.flow_run.parameters
+                and fits_server(whole)
+                and not has_secret_url(whole)
+            ):
+                context.client.update_flow_run(context.flow_run.id, parameters=whole)
+
     def _run_name(self) -> str:
         context: Any = FlowRunContext.get()
         given: str = context.flow_run.name
-        if context.flow_run.deployment_id and not is_generated_name(given):
+        if context.flow_run.deployment_id:  # someone may have typed it
             return given
         with suppress(RecipeError):  # the body reports it
             recipe = self.validate_parameters(context.parameters)["recipe"]
@@ -141,6 +181,7 @@ class KilnFlow(Flow[Parameters, Summary]):
         with watched_run():
             try:
                 checked = self.validate_parameters({"recipe": recipe, "run": run})
+                self._record(checked)
                 return _with_blocks(function, **checked)
             except TerminationSignal:
                 if is_being_cancelled(of_deployment=True):
@@ -155,6 +196,7 @@ class KilnFlow(Flow[Parameters, Summary]):
 def _with_blocks(function: Callable[..., Summary], recipe: Any, run: RunOptions | None) -> Summary:
     """The flow's body sees plain values where its recipe and options named blocks."""
     recipe, recipes = resolve_recipe(recipe) if isinstance(recipe, Recipe) else (recipe, {})
+    recipe = recipe.without_replaced() if isinstance(recipe, Recipe) else recipe
     run, runs = resolve_options(run) if run else (None, {})
     with granting(recipes | runs):
         summary = function(recipe, run)

@@ -3,12 +3,12 @@
 import asyncio
 import copy
 import os
-import re
 import signal
+import socket
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,20 +23,33 @@ from prefect.types.entrypoint import EntrypointType
 from pydantic import BaseModel
 
 from tokenkiln.base.errors import RecipeError, TokenkilnError
+from tokenkiln.base.home import home
 from tokenkiln.base.validation import validate
 from tokenkiln.blocks.saved import BLOCK_TYPES
 from tokenkiln.flows.catalog import FLOWS, find_flow
 from tokenkiln.flows.redeploying import (
+    anchored,
+    check_is_ours,
+    is_in_use,
     keep_settings,
     merged_values,
     pause,
     read_saved,
     update_schedule,
 )
-from tokenkiln.flows.ui_forms import SERVED, chosen_values, example_values, last_served, recipe_form
-from tokenkiln.recipes.common import Recipe, RunOptions, Schedule
-from tokenkiln.remote.urls import HIDDEN
+from tokenkiln.flows.ui_forms import (
+    SERVED,
+    chosen_values,
+    example_values,
+    fits_server,
+    has_secret_url,
+    last_served,
+    recipe_form,
+)
+from tokenkiln.recipes.common import RunOptions, Schedule
 from tokenkiln.server.local import how_to_sign_in, running_server
+from tokenkiln.store.files import digest_json
+from tokenkiln.store.locks import locked
 from tokenkiln.tasks.engine.connection import connected
 
 _LOCAL_POLL_SECONDS = 2
@@ -73,7 +86,12 @@ def recipe_deployment(
     path: Path, flow: Any, recipe: BaseModel, options: RunOptions, schedule: Schedule | None
 ) -> Offer:
     """<flow>/<the file's stem>. Its runs share an output, so they take turns."""
-    if re.search(rf'://{HIDDEN}@|\?{HIDDEN}"', recipe.model_dump_json()):
+    if not fits_server(parameters := _parameters(recipe, options)):
+        raise RecipeError(
+            f"{path} is larger than the 500 kB that a deployment can store. Put its long lists in "
+            "files, as in `keep: {id: {file: ids.txt}}` or `replace: names.tsv`."
+        )
+    if has_secret_url(parameters):
         raise RecipeError(
             f"{path} has a URL with a password or a query, which may be a secret, and a deployment "
             "stores its recipe on the server. Put credentials in the environment or in a block."
@@ -90,8 +108,7 @@ def recipe_deployment(
         RunnerDeployment(name=path.stem)
     except InvalidNameError as error:
         raise RecipeError(f"{path} can't name a deployment. Rename the file. {error}") from None
-    folder = str(recipe.folder) if isinstance(recipe, Recipe) else None
-    return Offer(flow, path.stem, _parameters(recipe, options), cron, 1, folder)
+    return Offer(flow, path.stem, parameters, cron, 1, os.path.abspath(path.parent))
 
 
 def _parameters(recipe: BaseModel, options: RunOptions) -> dict[str, dict[str, Any]]:
@@ -103,12 +120,16 @@ def _register(client: SyncPrefectClient, runner: Runner, offer: Offer) -> list[s
     saved = read_saved(client, offer.full_name)
     last, parameters, notes = last_served(saved), dict(offer.parameters), []
     if saved and last:
+        if not offer.folder and is_in_use(offer.flow.model, saved):  # its examples follow the cwd
+            parameters["recipe"] = last["recipe"]
+            offer = replace(offer, parameters=dict(parameters))
         for key, model in (("recipe", offer.flow.model), ("run", RunOptions)):
-            stored = saved.parameters.get(key)
+            stored = anchored(model, saved.parameters.get(key), last.get("cwd"))
             parameters[key], own = merged_values(model, parameters[key], last[key], stored)
             notes += own
     flow = copy.copy(offer.flow)
     served = offer.parameters | {"schedule": offer.schedule, "folder": offer.folder}
+    served |= {"cwd": os.getcwd(), "host": socket.gethostname()}
     flow.form = recipe_form(flow.model, parameters["recipe"]) | {SERVED: served}
     deployment: RunnerDeployment = flow.to_deployment(
         offer.name,
@@ -124,13 +145,28 @@ def _register(client: SyncPrefectClient, runner: Runner, offer: Offer) -> list[s
     return notes + update_schedule(client, registered, offer.schedule, last.get("schedule"))
 
 
+@contextmanager
+def _sole_server() -> Iterator[None]:
+    """Two would take each other's runs, and the first to stop would pause the other's."""
+    url = str(get_current_settings().api.url)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(home() / f"serve-{digest_json(url)}.lock", wait=False))
+        except BlockingIOError:
+            raise RecipeError(
+                f"`tokenkiln serve` is already running for {url}. Stop it and give one command all "
+                "of the recipes, or give this one another TOKENKILN_HOME."
+            ) from None
+        yield
+
+
 def serve_all(recipes: Sequence[Offer], defaults: Sequence[Offer], limit: int) -> None:
     """Runs until Ctrl-C or SIGTERM. A recipe called default.yaml replaces its flow's default."""
     names = [deployment.full_name for deployment in recipes]
     if twice := {name for name in names if names.count(name) > 1}:
         raise RecipeError(f"Two recipes would both be {twice.pop()}. Rename one of the files.")
     deployments = {deployment.full_name: deployment for deployment in (*defaults, *recipes)}
-    with connected(), get_client(sync_client=True) as client:
+    with connected(), get_client(sync_client=True) as client, _sole_server():
         api_url, local = get_current_settings().api.url, running_server()
         if local and local.api_url != api_url:
             local = None
@@ -140,6 +176,8 @@ def serve_all(recipes: Sequence[Offer], defaults: Sequence[Offer], limit: int) -
             raise TokenkilnError(
                 f"Can't reach the Prefect server at {api_url}: {error}. Check PREFECT_API_URL."
             )
+        for name, offer in deployments.items():
+            check_is_ours(read_saved(client, name), name, offer.folder)
         for block in BLOCK_TYPES:
             block.register_type_and_schema()
         poll = _LOCAL_POLL_SECONDS if local else None

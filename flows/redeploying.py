@@ -1,16 +1,22 @@
 """Registering a deployment again, without losing what was saved in the UI since the last time."""
 
+import os
+import socket
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentUpdate
+from prefect.client.schemas.objects import DeploymentStatus
 from prefect.client.schemas.responses import DeploymentResponse
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import ObjectNotFound
 
-from tokenkiln.flows.ui_forms import from_form, last_served
+from tokenkiln.base.errors import RecipeError
+from tokenkiln.base.validation import validate
+from tokenkiln.flows.ui_forms import chosen_values, from_form, last_served
 
 _NOT_SERVED = "not-served"
 """Tags a deployment that was paused because `serve` stopped, and not by a person."""
@@ -21,6 +27,40 @@ def read_saved(client: SyncPrefectClient, name: str) -> DeploymentResponse | Non
     with suppress(ObjectNotFound):
         return client.read_deployment_by_name(name)
     return None
+
+
+def check_is_ours(saved: DeploymentResponse | None, name: str, folder: str | None) -> None:
+    """Refuse a deployment that another machine is serving, or that is another project's."""
+    if not saved or not (last := last_served(saved)):
+        return
+    is_polled = saved.status == DeploymentStatus.READY and _NOT_SERVED not in saved.tags
+    if is_polled and (host := last.get("host")) not in (None, socket.gethostname()):
+        raise RecipeError(f"{host} is serving {name}. Stop `tokenkiln serve` there first.")
+    if (
+        (theirs := last.get("folder"))
+        and folder
+        and os.path.realpath(theirs) != os.path.realpath(folder)
+    ):
+        files = [Path(theirs, saved.name + suffix) for suffix in (".yaml", ".yml")]
+        if other := next(filter(Path.exists, files), None):
+            raise RecipeError(
+                f"The deployment {name} is that of {other}. Rename this recipe's file, or delete "
+                "that deployment in the UI."
+            )
+
+
+def is_in_use(model: Any, saved: DeploymentResponse) -> bool:
+    """Whether someone has given it values or a schedule in the UI."""
+    is_edited = from_form(model, saved.parameters.get("recipe")) != last_served(saved)["recipe"]
+    return is_edited or bool(saved.schedules)
+
+
+def anchored(model: Any, saved: Any, folder: str | None) -> Any:
+    """Relative paths that were saved in the UI go on meaning the folder that `serve` was in."""
+    if folder not in (None, os.getcwd()) and isinstance(saved, dict):
+        with suppress(RecipeError):
+            return chosen_values(validate(model, from_form(model, saved), Path(str(folder), "_")))
+    return saved
 
 
 def merged_values(
@@ -44,6 +84,7 @@ def keep_settings(deployment: RunnerDeployment, saved: DeploymentResponse | None
     """Prefect updates only the fields that were set. Schedules are left to `update_schedule`."""
     deployment.model_fields_set.discard("schedules")
     if saved and last_served(saved):
+        deployment.description = saved.description
         deployment.tags = [tag for tag in saved.tags if tag != _NOT_SERVED]
         deployment.paused = saved.paused and _NOT_SERVED not in saved.tags
         deployment.model_fields_set.difference_update({"concurrency_limit", "concurrency_options"})

@@ -15,7 +15,7 @@ from tokenkiln.flows.catalog import find_flow
 from tokenkiln.flows.pipeline_members import in_order, member_names, read_members
 from tokenkiln.recipes.common import Recipe, RunOptions
 from tokenkiln.tasks.engine.kiln import RunCancelled
-from tokenkiln.tasks.engine.reporting import log
+from tokenkiln.tasks.engine.reporting import describe_parts, log
 
 _EXAMPLE = [
     {"flow": "curate", "sources": ["data/*.jsonl"], "steps": ["dedup"], "output": "out/clean"},
@@ -80,7 +80,8 @@ def pipeline(recipe: PipelineRecipe, run: RunOptions | None = None) -> Summary:
         kind = RecipeError if all(isinstance(e, RecipeError) for e in errors) else TokenkilnError
         ending = f"{len(done)} of {len(recipe.recipes)} recipes finished. Run again to go on."
         raise kind("\n".join([*problems.values(), ending])) from errors[0]
-    return _together(done)
+    describe_parts(summary := _together(done))
+    return summary
 
 
 def _together(named: dict[str, Summary]) -> Summary:

@@ -3,6 +3,7 @@
 The form has no defaults and no nulls, so it sends only what someone entered.
 """
 
+import json
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import orjson
 from pydantic import BaseModel
 
+from tokenkiln.remote.urls import HIDDEN
 from tokenkiln.steps.step import STEPS, Step
 
 Schema = dict[str, Any]
@@ -30,6 +32,8 @@ _GROUPS = {
 }
 _BLOCKS = {"tokenizer": "Tokenizer", "model": "Translator", "endpoint": "Endpoint"}
 _FEWEST_GROUPED = 3
+_MOST_PARAMETER_BYTES = 500_000  # Prefect refuses 512 KiB
+_UNTOUCHED: tuple[Any, ...] = (None, "", {}, [])
 _PLACE_KEYS = ("path", "output", "dropped_output", "workspace", "model", "chat_template")
 
 
@@ -55,7 +59,7 @@ def from_form(model: type[BaseModel], given: Any) -> Any:
 
 
 def laid_over(model: type[BaseModel], saved: Any, entered: Any) -> Any:
-    """`saved`, but for the fields that were entered. A null was left alone."""
+    """`saved`, but for the fields that were entered. An empty one was left alone."""
     return _overlaid(saved, entered, _plain_schema(model))
 
 
@@ -63,6 +67,15 @@ def chosen_values(settings: BaseModel) -> dict[str, Any]:
     """What was given, in its long form, without the defaults."""
     chosen: dict[str, Any] = _chosen(settings, settings.model_dump(mode="json"))
     return chosen
+
+
+def fits_server(parameters: Any) -> bool:
+    return len(json.dumps(parameters)) < _MOST_PARAMETER_BYTES
+
+
+def has_secret_url(values: Any) -> bool:
+    """Whether a URL in a dumped recipe had a password or a query, which the dump hides."""
+    return bool(re.search(rf'://{HIDDEN}@|\?{HIDDEN}"', json.dumps(values)))
 
 
 def example_values(flow: str, model: type[BaseModel]) -> dict[str, Any]:
@@ -177,8 +190,15 @@ def _in_order(fields: dict[str, Schema]) -> dict[str, Schema]:
 
 def _any_step() -> Schema:
     """One line, however many steps there are. The UI opens a mapping on the first tab."""
-    with_options = {"title": "With options", "description": 'JSON: {"dedup": {"method": "near"}}'}
-    return {"anyOf": [with_options, {"title": "By name", "type": "string", "enum": STEPS.names()}]}
+    in_json = 'JSON, such as {"dedup": "near"} or {"keep": {"stars": {"min": 2}}}'
+    in_yaml = "As in a recipe, such as dedup: near or keep: {stars: {min: 2}}"
+    return {
+        "anyOf": [
+            {"title": "With options", "description": in_json},
+            {"title": "As YAML", "type": "string", "description": in_yaml},
+            {"title": "By name", "type": "string", "enum": STEPS.names()},
+        ]
+    }
 
 
 def _fields_of(schema: Schema) -> dict[str, Schema]:
@@ -193,7 +213,8 @@ def _unfolded(value: Any, schema: Schema, key: str = "") -> Any:
         return value.strip("\r\n") if is_word or key in _PLACE_KEYS else value
     if isinstance(value, list):
         key = "path" if _fields_of(schema.get("items", {})) else ""
-        return [_unfolded(item, schema.get("items", {}), key) for item in value]
+        filled = (item for item in value if not schema or item not in (None, {}))
+        return [_unfolded(item, schema.get("items", {}), key) for item in filled]
     if not isinstance(value, dict) or not (fields := _fields_of(schema)):
         return value
     flat = {name: own for name, own in value.items() if name not in _GROUPS}
@@ -205,7 +226,9 @@ def _unfolded(value: Any, schema: Schema, key: str = "") -> Any:
 
 def _overlaid(saved: Any, entered: Any, schema: Schema) -> Any:
     if not isinstance(entered, dict) or not (fields := _fields_of(schema)):
-        return saved if entered in (None, {}) else entered
+        if isinstance(entered, list):  # "Add item" leaves a blank one
+            entered = [item for item in entered if item not in _UNTOUCHED]
+        return saved if entered in _UNTOUCHED else entered
     own = {"path": saved} if isinstance(saved, str) else dict(saved or {})
     for name, value in entered.items():
         if (new := _overlaid(own.get(name), value, fields.get(name, {}))) is not None:

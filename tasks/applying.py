@@ -1,7 +1,7 @@
 """Applying steps to a corpus."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from tokenkiln.base.errors import DataError, RecipeError, suggestion
@@ -86,7 +86,7 @@ class StepRun:
             Operations(own.view, keyed, finder_of(own), None, own.label, own.size)
             for own in load_references(self.kiln, self.recipe, sources)
         ]
-        written = self.kiln.follow_all("steps", chains)
+        written = [layers for [layers] in self.kiln.follow_all(chains)]
         for layer in (layer for layers in written for layer in layers):
             for index, problem in rejections(layer.entry):  # it could hide a copy
                 raise DataError(
@@ -105,7 +105,6 @@ class StepRun:
         """To every piece, or to one source's. Operations share a task until one needs them all."""
         chosen = [at for at, own in enumerate(corpus.pieces) if source in (None, own.source_index)]
         pieces = [corpus.pieces[at] for at in chosen]
-        firsts = [len(piece.layers) for piece in pieces]
         pending: list[tuple[str, Sequence[Operation]]] = []
         for step in steps:
             for operation in step.operations:
@@ -117,10 +116,9 @@ class StepRun:
                 else:
                     pending.append((step.key, [operation] * len(pieces)))
         pieces = self.layer(pieces, pending, form_of) if pending else pieces
-        for at, piece in zip(chosen, pieces, strict=True):
-            corpus.pieces[at] = piece
-        new = [piece.layers[first:] for piece, first in zip(pieces, firsts, strict=True)]
-        self.account.steps += [_counts(step, new) for step in steps]
+        if chosen:  # a source's pieces lie together
+            corpus.pieces[chosen[0] : chosen[-1] + 1] = pieces
+        self.account.steps += [_counts(step, pieces) for step in steps]
 
     def layer(
         self,
@@ -137,17 +135,21 @@ class StepRun:
                 piece.split_by,
                 piece.label,
                 piece.size,
+                ", ".join(dict.fromkeys(each[at].name for _, each in operations)) or "scan",
             )
             for at, piece in enumerate(pieces)
         ]
-        written, layered = self.kiln.follow_all("steps", chains), []
-        for piece, layers in zip(pieces, written, strict=True):
-            for layer in layers:
-                self.account.add(layer, piece.source_index)
-                piece = piece.under(layer)
-            layered.append(piece)
+        written, layered = [], []
+        for piece, parts in zip(pieces, self.kiln.follow_all(chains), strict=True):
+            for layers in parts:
+                for layer in layers:
+                    self.account.add(layer, piece.source_index)
+                    piece = piece.under(layer)
+                layered.append(piece)
+                piece = replace(piece, layers=())
+            written += parts
         for back, (key, each) in enumerate(operations if pieces else (), -len(operations)):
-            own = [layers[back] for layers in written]
+            own = [layers[back] for layers in written if len(layers) >= -back]
             _check_columns(key, own)
             each[0].conclude(self.account, own)
         return layered
@@ -228,12 +230,13 @@ def _check_columns(key: str, layers: Sequence[Layer]) -> None:
             )
 
 
-def _counts(step: Prepared, by_piece: Sequence[Sequence[Layer]]) -> StepCounts:
+def _counts(step: Prepared, pieces: Sequence[Piece]) -> StepCounts:
     counts = StepCounts(name=step.title, key=step.key)
-    for layers in by_piece:
-        own = [layer for layer in layers if layer.step == step.key]
-        counts.count({}, read=own[0].before.count or 0 if own else 0)
-        for layer in own:
+    for piece in pieces:
+        if layers := [layer for layer in piece.layers if layer.step == step.key]:
+            gone = sum(sum(layer.dropped.values()) - layer.added for layer in layers)
+            counts.count({}, read=(layers[-1].after.count or 0) + gone)
+        for layer in layers:
             counts.count(layer.dropped, layer.added)
             counts.changed += layer.changed
     return counts

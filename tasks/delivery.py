@@ -1,6 +1,6 @@
 """The task `publish`: putting a finished data set where the recipe wants it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -86,9 +86,19 @@ class Publish(Work):
         self.kiln.reporter.describe(self.summary, card, outcome)
         edits = [edits_folder(Path(destination.address)) for destination, _ in self.folders]
         earlier = {path for folder in edits for path in files_under(folder).values()}
-        written = [
-            own.publish(files, carrier(self.kiln, own.output)) for own, files in self.folders
-        ]
+        written: list[bool] = []
+
+        def publish_dropped() -> None:
+            for own, files in self.folders[1:]:
+                written.append(own.publish(files, carrier(self.kiln, own.output)))
+
+        def copy_both(copy: Callable[..., None], calls: Sequence[tuple[Any, ...]]) -> None:
+            """Neither folder is swapped in before the files of both have found room."""
+            carrier(self.kiln, self.destination.output)(copy, calls)
+            publish_dropped()
+
+        written.append(self.destination.publish(self.files, copy_both))
+        publish_dropped()
         kept = [str(p) for own in edits for p in files_under(own).values() if p not in earlier]
         if kept:
             self.summary.warnings.append(
@@ -113,12 +123,12 @@ def deliver(
     )
     work = Publish(kiln, recipe, shipment, summary)
     address = work.destination.address
-    summary.report = str(reports_folder(kiln.workspace, address) / REPORT)
+    summary.report = str(reports_folder(kiln.workspace, shipment.full_reports) / REPORT)
     kiln.perform_all("publish", [work])
     Transients(kiln, kiln.written).release()
     kiln.inputs.save(kiln.workspace, address)
     save_settings(kiln.workspace, address, recipe.described(), recipe.shaping())
-    save_reports(kiln.workspace, address, shipment.full_reports)
+    save_reports(kiln.workspace, shipment.full_reports)
     summary.stages = dict(kiln.stages)
     summary.version = version_of(shipment.files) if work.destination.is_versioned else None
     outcome = "Wrote" if kiln.stages["publish"].built else "Nothing changed in"

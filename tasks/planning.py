@@ -93,7 +93,7 @@ class _Planner(Kiln):
             for job, entry in zip(listed, found, strict=True)
         ]
 
-    def follow_all(self, stage: str, chains: Sequence[Chain[Result]]) -> list[Result]:
+    def follow_all(self, chains: Sequence[Chain[Result]]) -> list[Result]:
         jobs: list[Job] = []
         is_cheap = sum(chain.size for chain in chains) <= _MOST_PREPARED_BYTES
 
@@ -103,7 +103,7 @@ class _Planner(Kiln):
                 return found
             if self._prepares(job) and is_cheap:
                 return self.pool.call(self.scratch.build, job)
-            raise Unbuilt
+            raise Unbuilt(job)
 
         results = []
         for chain in chains:

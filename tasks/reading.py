@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby, islice
 from typing import Any
 
-from tokenkiln.base.errors import DataError
+from tokenkiln.base.errors import DataError, RecipeError
 from tokenkiln.output.manifest import CHECKSUM
 from tokenkiln.recipes.chat_flows import ChatRecipe
 from tokenkiln.recipes.common import Recipe
@@ -22,7 +22,7 @@ from tokenkiln.sources.fields import TEXT_FIELDS
 from tokenkiln.sources.grouping import FEW_FILES, FILES_IN_A_SHARD, ToLoad, groups_of, is_small
 from tokenkiln.sources.loading import LoadedShard, load, shards_in
 from tokenkiln.sources.place import Place, source_names
-from tokenkiln.sources.reader import READERS, Reader, SourceFile
+from tokenkiln.sources.reader import READERS, READING_OPTIONS, Reader, SourceFile
 from tokenkiln.sources.screening import count_bad
 from tokenkiln.sources.selection import HELD_OUT
 from tokenkiln.store.stages import Job
@@ -82,6 +82,20 @@ def _needed_columns(recipe: Recipe, source: Place) -> tuple[str, ...] | None:
     return (*texts, *named, *(name.partition(".")[0] for name in named))
 
 
+def _refuse_idle_options(source: Place, formats: set[str]) -> None:
+    for name in READING_OPTIONS:
+        is_set = (
+            name in source.model_fields_set
+            and getattr(source, name) != type(source).model_fields[name].default
+        )
+        lists = (READERS[own].options for own in formats)
+        if is_set and formats and not any(own is None or name in own for own in lists):
+            raise RecipeError(
+                f"{source.label}: `{name}` does nothing for {' or '.join(sorted(formats))} files. "
+                f"Remove it, or set the source's `format`."
+            )
+
+
 @dataclass
 class _Source:
     index: int
@@ -118,6 +132,7 @@ class _Loader:
 
     def find(self, index: int, place: Place, needed: tuple[str, ...] | None) -> None:
         found, facts = find(self.kiln, self.recipe, place, needed)
+        _refuse_idle_options(place, {file.reading.format for file in found})
         self.sources[index] = _Source(index, place, found, [])
         self.corpus.provenance.append(facts | {"files": self.sources[index].listed})
 

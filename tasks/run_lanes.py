@@ -11,10 +11,11 @@ from prefect.context import FlowRunContext
 
 from tokenkiln.base.forecast import foretell
 from tokenkiln.base.progress import listener
-from tokenkiln.models.answering import Kept, collect, count_requests, find_gaps
+from tokenkiln.models.answering import collect, count_requests, find_gaps
 from tokenkiln.models.asking import ask_for_all
 from tokenkiln.models.devices import Placement, find_devices
 from tokenkiln.models.endpoint import Server
+from tokenkiln.models.served_model import await_server, identify
 from tokenkiln.store.answers import Answers
 from tokenkiln.store.files import FileRef
 from tokenkiln.store.stages import Job
@@ -54,27 +55,41 @@ class RunLanes:
             log("No Dask worker has the resource GPU yet. The model waits for one.", is_urgent=True)
         return self.kiln.build_all(jobs, on_gpus=on_gpus)
 
+    def served(self, server: Server, asker: str) -> tuple[Server, Answers]:
+        """The server as it describes itself now, and the answers of the model that it has."""
+        asking = (identify, server, Answers(self.workspace))
+        server, answers, is_further = self.kiln.call("identify", server.model, *asking)
+        if is_further:
+            self.kiln.account.warnings.append(
+                f"{asker}: '{server.model}' at this server isn't known to be the model that "
+                "answered under that name before, so it is asked anew."
+            )
+        return server, answers
+
     def answer(self, requests: Sequence[FileRef], server: Server, asker: str) -> list[Entry]:
         """One process asks for every file, so that no file's last answer leaves the server idle."""
-        kiln, answers = self.kiln, Answers(self.workspace)
-        jobs = [collect(file, {}, Kept(answers)) for file in requests]
+        kiln, (server, answers) = self.kiln, self.served(server, asker)
+        jobs = [collect(file, {}, answers) for file in requests]
         found = [self.workspace.lookup(job) for job in jobs]
         open_at = [at for at, entry in enumerate(found) if not entry]
         files = [requests[at] for at in open_at]
-        unasked, stored = kiln.call("count", "requests", count_requests, files, server, answers)
-        stored += sum(entry.facts["usage"].get("answers", 0) for entry in found if entry)
+        counts = kiln.call("count", "requests", count_requests, files, server, answers)
+        is_up = server.weights is not None
+        unasked = counts.unasked if is_up or counts.unasked > counts.doubtful else 0
+        stored = counts.answered + sum(e.facts["usage"].get("answers", 0) for e in found if e)
         foretell(lambda: f"{asker} will make {unasked:,} request(s); {stored:,} are answered.")
-        kiln.stages[_REQUEST].built += unasked
-        kiln.stages[_REQUEST].cached += stored
-        failed: dict[str, str] = {}
         if unasked:
             kiln.expect(jobs)
+            if not is_up:  # no answer may be stored before it is known whose it is
+                kiln.call("wait", asker, await_server, server)
+                return self.answer(requests, server, asker)
             with self._progress(unasked) as tally:
-                arguments = (files, server, answers, stored > 0, tally)
-                failed = kiln.call("ask", asker, ask_for_all, *arguments)
-        gaps = kiln.call("check", "answers", find_gaps, files, answers, failed) if files else []
+                kiln.call("ask", asker, ask_for_all, files, server, answers, stored > 0, tally)
+        kiln.stages[_REQUEST].built += unasked
+        kiln.stages[_REQUEST].cached += stored
+        gaps = kiln.call("check", "answers", find_gaps, files, answers) if files else []
         for at, own in zip(open_at, gaps, strict=True):
-            jobs[at] = collect(requests[at], own, Kept(answers))
+            jobs[at] = collect(requests[at], own, answers)
         return self.build_beside_answers(jobs)
 
     def build_beside_answers(self, jobs: Sequence[Job]) -> list[Entry]:

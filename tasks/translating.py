@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
@@ -49,7 +49,8 @@ AnySetup = Setup | LlmSetup
 def prepare_model(kiln: Kiln, recipe: TranslateRecipe) -> tuple[AnySetup, Placement]:
     """Finds the model, and checks the devices and the languages."""
     if recipe.endpoint:
-        return resolve_llm(recipe.translator, kiln.workspace), Placement("endpoint")
+        served = partial(RunLanes(kiln).served, asker="translate")
+        return resolve_llm(recipe.translator, served), Placement("endpoint")
     require_engines()
     if Path(recipe.model).exists():
         check_before_run(Path(recipe.output), [Path(recipe.model)])
@@ -119,6 +120,8 @@ def _ask_llm(kiln: Kiln, chunks: list[Shard], setup: LlmSetup) -> list[Entry]:
     """All first attempts at once. Each chunk's task finds them stored, and asks for retries."""
     listed = kiln.build_all(_each(first_requests, chunks, setup))
     RunLanes(kiln).answer([entry.file(REQUESTS) for entry in listed], setup.server, "translate")
+    server, answers = RunLanes(kiln).served(setup.server, "translate")  # it may have come up since
+    setup = replace(setup, server=server, answers=answers)
     share = max(1, setup.server.concurrency // min(kiln.pool.size, len(chunks)))
     setup = replace(setup, server=replace(setup.server, concurrency=share))
     return RunLanes(kiln).build_beside_answers(_each(translate_chunk, chunks, setup))

@@ -17,6 +17,7 @@ from aiohttp import web
 from tests.support import wait_for
 
 MODEL, KEY = "stand-in", "dummy-key-for-tests"
+PROBE = "of the connection"
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -46,14 +47,18 @@ class StandIn:
     def __init__(self, script=shout):
         self.script, self.bodies, self.spans = script, [], []
         self.in_flight = self.calls = 0
+        self.listed, self.queries = {"id": MODEL}, set()
 
     @property
     def prompts(self):
-        return [body["messages"][-1]["content"] for body in self.bodies]
+        """Without the probes, by which a run checks that the server works."""
+        prompts = (body["messages"][-1]["content"] for body in self.bodies)
+        return [prompt for prompt in prompts if PROBE not in prompt]
 
     async def _complete(self, request):
         started, body = time.perf_counter(), await request.json()
         self.calls += 1
+        self.queries.add(request.query_string)
         assert request.content_type == "application/json"
         if request.headers["Authorization"] != f"Bearer {KEY}":
             return failure(401, f"Incorrect API key provided: {request.headers['Authorization']}")
@@ -68,7 +73,7 @@ class StandIn:
             self.spans.append((started, time.perf_counter()))
 
     async def _list(self, request):
-        return web.json_response({"object": "list", "data": [{"id": MODEL}]})
+        return web.json_response({"object": "list", "data": [self.listed]})
 
     def __enter__(self):
         app = web.Application()
@@ -142,7 +147,7 @@ def write_gguf(path):
 
 
 @contextmanager
-def llama_server(folder, context=1024):
+def llama_server(folder, context):
     """The endpoint of SmolLM2, as `smollm2`. Without llama.cpp, the test skips."""
     program = os.environ.get("TOKENKILN_TEST_LLAMA_SERVER") or shutil.which("llama-server")
     if not program:
@@ -151,7 +156,7 @@ def llama_server(folder, context=1024):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     options = f"--host 127.0.0.1 --port {port} --alias smollm2 --api-key {KEY} --offline"
-    sizes = f"--ctx-size {2 * context} --parallel 2 --threads 1"
+    sizes = f"--ctx-size {context} --threads 1"  # by default, four slots share it
     with (folder / "llama.log").open("w") as log:
         arguments = [program, "--model", weights, *options.split(), *sizes.split()]
         process = subprocess.Popen(arguments, stdout=log, stderr=log)

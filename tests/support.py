@@ -145,6 +145,15 @@ class Project:
                 stack.enter_context(patch(f"tokenkiln.tasks.engine.kiln.{name}", inline))
             return flow.fn(recipe, options)
 
+    def curate(self, rows, *steps, **values):
+        """The rows that `curate` makes of these, or of the file with this name."""
+        source = (
+            rows if isinstance(rows, str | dict) else write_jsonl(self.folder / "a.jsonl", rows)
+        )
+        recipe = {"flow": "curate", "sources": [source], "steps": steps, "formats": ["jsonl"]}
+        self.summary = self.call(**recipe | values)
+        return [row for path in sorted(self.out.glob("train/*.jsonl")) for row in read_jsonl(path)]
+
     def call_pipeline(self, recipes):
         """With no server, a pipeline's members are called as plain functions."""
         from tokenkiln.flows.base import KilnFlow
@@ -176,10 +185,10 @@ class Project:
     def entries(self, stage):
         return sorted((self.workspace / "cache" / stage).glob("*"))
 
-    def api(self, path, **body):
+    def api(self, path, items=None, **body):
         """POST to the Prefect server."""
         auth = tuple(self.server.client_environment["PREFECT_API_AUTH_STRING"].split(":", 1))
-        response = httpx.post(self.server.api_url + path, json=body, auth=auth, timeout=60)
+        response = httpx.post(self.server.api_url + path, json=items or body, auth=auth, timeout=60)
         return response.raise_for_status().json()
 
     @staticmethod

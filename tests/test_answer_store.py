@@ -1,9 +1,11 @@
 """LLM answers outlive `cache gc` and the machine that paid for them, until they are removed."""
 
 import json
+import threading
 
 import pytest
 import typer
+from botocore.exceptions import ClientError
 from typer.testing import CliRunner
 
 from tests import test_bucket_workspace, test_generate
@@ -12,6 +14,8 @@ from tokenkiln import RecipeError
 from tokenkiln.cli.commands import cache
 from tokenkiln.store.addresses import workspace_at
 from tokenkiln.store.answers import Answers
+from tokenkiln.store.bucket import Bucket
+from tokenkiln.store.leases import Lease
 from tokenkiln.store.workspace import own_runs
 
 llm, endpoint = test_generate.llm, test_bucket_workspace.endpoint
@@ -75,3 +79,36 @@ def test_removing_answers_spares_a_running_flow_and_other_files(workspace):
     assert answers.answer(DIGEST)
     answers.clear([])
     assert not answers.answer(DIGEST) and notes.exists()
+
+
+def test_answers_are_stored_beside_the_requests_in_flight(direct, llm, url, monkeypatch):
+    direct.workspace, write_if, threads = url, Bucket.write_if, set()
+
+    def noting(bucket, name, *rest):
+        if name.startswith("answers/"):
+            threads.add(threading.current_thread())
+        return write_if(bucket, name, *rest)
+
+    monkeypatch.setattr(Bucket, "write_if", noting)
+    generate(direct, llm, list("abcdef"))
+    assert threads and threading.current_thread() not in threads
+
+
+@pytest.mark.parametrize("code", ["PreconditionFailed", "ConditionalRequestConflict"])
+def test_a_write_that_is_repeated_or_told_to_wait_still_counts(url, monkeypatch, code):
+    bucket = Bucket(url)
+    call, tries = bucket._client.call_s3, []
+
+    def flaky(method, *given, **named):
+        if method == "put_object" and len(tries) % 2 == 0:
+            tries.append(code == "PreconditionFailed" and call(method, *given, **named))
+            tries.extend([None] * bool(tries[-1]))
+            raise OSError from ClientError({"Error": {"Code": code}}, method)
+        tries.extend([None] * (method == "put_object"))
+        return call(method, *given, **named)
+
+    monkeypatch.setattr(bucket._client, "call_s3", flaky)
+    assert bucket.write_if("a", b"mine", "") == bucket.tag("a") != ""
+    with Lease(bucket, "lock") as lease:
+        lease.renew()
+        assert bucket.read("lock")

@@ -7,6 +7,8 @@ import yaml
 from prefect.utilities.callables import parameter_schema
 
 from tests.support import ROOT
+from tokenkiln import RecipeError
+from tokenkiln.blocks import WorkspaceBlock
 from tokenkiln.cli.starter import starter_recipe
 from tokenkiln.flows import PretrainRecipe, sft
 from tokenkiln.flows.catalog import FLOWS, find_flow
@@ -70,3 +72,22 @@ def test_the_defaults_of_a_chat_flow_work_together(direct, name):
     shutil.copytree(ROOT / "examples" / "data", direct.folder / "data")
     summary = direct.call(**yaml.safe_load(starter_recipe(name, find_flow(name)[1])))
     assert summary.records.kept and summary.output.endswith(f"out/{name}")
+
+
+@pytest.mark.parametrize("steps", [[], [None], [{}], [""]])
+def test_a_list_that_looks_untouched_has_the_deployments_value(steps):
+    saved = {"steps": ["redact"]}
+    assert laid_over(PretrainRecipe, saved, {"steps": steps}) == saved
+
+
+def test_a_step_may_be_typed_as_yaml_and_an_error_names_it():
+    recipe = {"sources": ["/a"], "tokenizer": "org/name", "output": "/out"}
+    checked = sft.validate_parameters({"recipe": recipe | {"steps": ["keep: {stars: {min: 2}}\n"]}})
+    assert checked["recipe"].steps[0].conditions == {"stars": {"min": "2"}}
+    with pytest.raises(RecipeError, match=r"steps\.0: keep: give a condition"):
+        sft.validate_parameters({"recipe": recipe | {"steps": ["keep"]}})
+
+
+def test_a_blocks_location_is_one_text_box_and_is_stripped():
+    assert WorkspaceBlock.model_json_schema()["properties"]["path"]["type"] == "string"
+    assert (WorkspaceBlock(path="/w\n").path, WorkspaceBlock(path=None).path) == ("/w", "")

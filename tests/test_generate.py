@@ -12,7 +12,7 @@ from subprocess import PIPE, Popen
 import pytest
 from aiohttp import web
 
-from tests.llm_servers import KEY, MODEL, StandIn, completion, failure, llama_server, shout
+from tests.llm_servers import KEY, MODEL, PROBE, StandIn, completion, failure, llama_server, shout
 from tests.support import ROOT, Project, command, read_jsonl, wait_for, write_jsonl
 from tokenkiln import DataError, RecipeError
 from tokenkiln.base.errors import TokenkilnError
@@ -98,17 +98,18 @@ def test_what_is_no_whole_answer_is_a_counted_drop_and_is_not_asked_for_again(di
     }
 
     async def script(prompt, body):
-        return replies[prompt]()
+        return replies.get(prompt, lambda: completion("OK"))()
 
     llm.script, lenient = script, {"max_bad_fraction": 0.5}
     dropped = {"bad_row": 2, "cut_off": 2, "empty_answer": 1, "prompt_too_long": 1, "refused": 2}
     for _ in range(2):
         summary = generate(direct, llm, [*replies, {"text": None}], settings=lenient)
-        assert summary.records.dropped == dropped and len(llm.bodies) == len(replies)
+        assert summary.records.dropped == dropped
+        assert Counter(llm.prompts) == Counter([*replies, "silent", "long", "odd"])
     assert "secret-text" not in (direct.out / "rejected.jsonl").read_text()
     llm.script = shout
     generate(direct, llm, list(replies), retry_rejected=True)
-    assert [row["response"] for row in written(direct)] == ["fine", "LONG", "ODD"]
+    assert [row["response"] for row in written(direct)] == ["fine", "SILENT", "LONG", "ODD"]
 
 
 def test_a_row_that_the_server_fails_on_is_a_bad_row_until_it_stops_failing(direct, llm):
@@ -189,10 +190,15 @@ def test_samples_are_rows_or_columns_and_share_their_answers(direct, llm):
 
 def test_a_schema_gives_values_that_keep_can_judge(direct, llm):
     async def script(prompt, body):
-        return completion(prompt)
+        return completion('{"score": 1}' if PROBE in prompt else prompt)
 
     llm.script = script
-    rows = ['{"score": 5}', '```json\n{"score": 2}\n```', '{"score": 9}', "five"]
+    rows = [
+        '{"score": 5}',
+        '```json\n{"score": 2}\n```\nI hope that helps.',
+        '{"score": 9}',
+        "five",
+    ]
     summary = generate(
         *(direct, llm, rows),
         json_schema=VERDICT,
@@ -342,6 +348,9 @@ def test_a_stalled_request_is_sent_again(direct, llm):
 def test_llama_cpp_answers_judges_and_rejects(direct, llm):
     rows = ["What is the capital of France? Answer in one word.", "Tell a long story.", "a " * 400]
     with llama_server(direct.folder, context=256) as endpoint:
+        crowd = [f"{n}. {'The kiln is hot. ' * 24}Is it?" for n in range(10)]
+        yes_or_no = {"model": "smollm2", "extra_body": {"grammar": 'root ::= "yes" | "no"'}}
+        assert direct.call(**recipe(direct, endpoint, crowd, **yes_or_no)).records.kept == 10
         options = {"model": "smollm2", "temperature": 0, "max_tokens": 16}
         judge = {"endpoint": endpoint, "prompt": "Rate 1-5: {{ response }}", "column": "verdict"}
         then = [{"generate": options | judge | {"json_schema": VERDICT, "max_tokens": 40}}]
@@ -429,12 +438,12 @@ def test_each_servers_own_way_to_answer_is_understood(direct, llm):
     }
 
     async def script(prompt, body):
-        return replies[prompt]()
+        return replies.get(prompt, lambda: completion("OK"))()
 
     llm.script = script
     summary = generate(direct, llm, list(replies), concurrency=1, settings={"max_bad_fraction": 1})
     dropped = {"bad_row": 1, "cut_off": 2, "empty_answer": 1, "prompt_too_long": 1, "refused": 2}
-    assert summary.records.dropped == dropped and len(llm.bodies) == len(replies)
+    assert summary.records.dropped == dropped
     answers = [(row["reasoning"], row["response"]) for row in written(direct)]
     assert answers == [("hm", "a"), ("hm", "End with `</think>`."), ("hm", "a\ufffd")]
 
@@ -461,3 +470,14 @@ def test_a_key_that_no_header_can_hold_is_explained(direct, llm, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "“dummy”")
     with pytest.raises(RecipeError, match="OPENAI_API_KEY holds"):
         generate(direct, llm, ["a"])
+
+
+def test_long_answers_are_written_in_parts(direct, llm, monkeypatch):
+    async def script(prompt, body):
+        return completion(prompt * 500, "length" if prompt == "7" else "stop")
+
+    monkeypatch.setattr("tokenkiln.steps.batch._LAYER_BYTES", 3000, raising=False)
+    llm.script, rows = script, list(map(str, range(20)))
+    summary = generate(direct, llm, rows, then=["dedup"])
+    assert [row["response"] for row in written(direct)] == [t * 500 for t in rows if t != "7"]
+    assert summary.stages["reply"].built > 3 and summary.steps[0].rows_in == 20

@@ -12,6 +12,7 @@ import pytest
 
 from tests.support import documents, read_jsonl, write_jsonl
 from tokenkiln import DataError, RecipeError
+from tokenkiln.models.heads import Perplexity, scoring_head
 from tokenkiln.models.inference import padded_length
 from tokenkiln.steps import semantic
 from tokenkiln.steps.inferring import Results
@@ -258,3 +259,63 @@ def test_texts_that_the_encoder_cant_read_are_not_each_others_duplicates(direct)
     rows, summary = curate(direct, texts, {"dedup": {"method": "semantic", "model": MINILM}})
     assert [row["text"] for row in rows] == texts
     assert "4 row(s) were compared with no other" in summary.warnings[0]
+
+
+def edit_config(folder, name="config.json", **changes):
+    settings = json.loads((folder / name).read_text()) if (folder / name).exists() else {}
+    (folder / name).write_text(json.dumps(settings | changes))
+
+
+def test_a_model_with_its_own_code_is_refused_though_its_type_is_known(direct, toy):
+    edit_config(model := toy("BertModel", layer_norm_eps=1e-9), auto_map={"AutoModel": "own.Model"})
+    with pytest.raises(RecipeError, match="brings its own code"):
+        curate(direct, TEXTS, {"embed": {"model": model}})
+
+
+def test_a_tokenizer_that_is_written_in_python_works(direct, toy):
+    from transformers import BertJapaneseTokenizer
+
+    model = toy("BertForSequenceClassification", num_labels=1, layer_norm_eps=1e-9)
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "the", "kiln", "clay"]
+    (model / "vocab.txt").write_text("\n".join(words))
+    (model / "tokenizer.json").unlink()
+    BertJapaneseTokenizer(str(model / "vocab.txt")).save_pretrained(model)
+    rows, _ = curate(direct, texts := [*TEXTS, LONG], {"score": {"model": model}})
+    assert column(rows) == [
+        own["score"] for own in piped(model, texts, truncation=True, max_length=256)
+    ]
+
+
+def test_high_rewards_dont_tie(direct, toy):
+    from transformers import AutoModelForSequenceClassification
+
+    model = toy("BertForSequenceClassification", num_labels=1, layer_norm_eps=1e-8)
+    network = AutoModelForSequenceClassification.from_pretrained(model)
+    network.classifier.bias.data += 20
+    network.save_pretrained(model)
+    assert (
+        len({row["score"] for row in curate(direct, TEXTS[:5], {"score": {"model": model}})[0]})
+        == 5
+    )
+
+
+def test_a_causal_model_that_also_sees_images_gives_a_perplexity(tmp_path):
+    from transformers import Gemma3Config
+
+    Gemma3Config(architectures=["Gemma3ForConditionalGeneration"]).save_pretrained(tmp_path)
+    assert isinstance(scoring_head(tmp_path, "gemma"), Perplexity)
+
+
+def test_an_embedding_is_that_of_sentence_transformers(direct, toy):
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import Dense, Pooling, Transformer
+
+    tokens = Transformer(str(toy("BertModel", layer_norm_eps=1e-7)))
+    tokens.tokenizer.pad_token = "<|endoftext|>"
+    modules = [tokens, Pooling(16, include_prompt=False), Dense(16, 16, use_residual=True)]
+    model = SentenceTransformer(
+        modules=modules, prompts={"q": "the kiln: "}, default_prompt_name="q"
+    )
+    model.save(str(direct.folder / "model"), create_model_card=False)
+    rows, _ = curate(direct, TEXTS, {"embed": {"model": "./model"}})
+    assert np.allclose([row["embedding"] for row in rows], model.encode(TEXTS), atol=1e-5)

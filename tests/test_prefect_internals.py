@@ -1,6 +1,8 @@
 """What we rely on past Prefect's public interface. A failure here means that Prefect moved it."""
 
 import ast
+import asyncio
+import gc
 import os
 import re
 import subprocess
@@ -8,11 +10,10 @@ import sys
 from importlib.metadata import version
 
 from prefect.context import FlowRunContext
-from prefect.utilities.names import generate_slug
 
 from tests.support import ROOT, data_files, documents, wait_for, write_jsonl
 from tokenkiln.server.database import create_database, statements_of
-from tokenkiln.server.internals import is_generated_name
+from tokenkiln.server.internals import forget_task
 from tokenkiln.server.local import state_folder
 from tokenkiln.tasks.engine.kiln import Kiln
 
@@ -77,9 +78,26 @@ def test_many_jobs_share_tasks_and_give_the_same_bytes(project, tiny_tokenizer, 
     assert data_files(project.out) == data_files(project.folder / "apart")
 
 
-def test_prefects_names_are_told_from_typed_ones():
-    assert all(is_generated_name(generate_slug(2)) for _ in range(50))
-    assert not any(map(is_generated_name, ["my-run", "nightly", "big-test-2", "Sleek-Egret"]))
+def test_a_run_goes_on_when_prefect_has_moved_a_private_name(project, monkeypatch):
+    monkeypatch.setitem(sys.modules, "prefect.events.worker", None)
+    monkeypatch.setattr(Kiln, "_collect", lambda _, future: forgetting(future))
+
+    def forgetting(future):
+        forget_task(object(), future, outcome := future.result())
+        return outcome
+
+    write_jsonl(project.folder / "a.jsonl", documents(5))
+    assert project.call(flow="curate", sources=["a.jsonl"]).records.kept == 5
+
+
+def test_a_run_inside_an_event_loop_leaves_no_coroutine_behind(project, recwarn):
+    async def as_in_jupyter():
+        return project.call(flow="curate", sources=["a.jsonl"])
+
+    write_jsonl(project.folder / "a.jsonl", documents(5))
+    assert asyncio.run(as_in_jupyter()).records.kept == 5
+    gc.collect()
+    assert not [each for each in recwarn if "never awaited" in str(each.message)]
 
 
 def test_the_server_registers_prefects_own_blocks(project):

@@ -81,7 +81,7 @@ SECOND = FIXTURES / "release-0.2.0"
 def test_the_second_releases_outputs_open_and_refresh_in_place(direct, kind):
     shutil.copytree(SECOND, direct.folder, dirs_exist_ok=True)
     stored = tokenkiln.open(SECOND / kind)
-    assert find_damage(SECOND / kind) == [] and len(stored["train"])
+    assert find_damage(SECOND / kind) == [] and stored.manifest["splits"]["train"]["records"]
     summary = direct.call(**yaml.safe_load((SECOND / f"{kind}.yaml").read_text()))
     found = compare_outputs(stored, tokenkiln.open(direct.folder / kind), None, 1)
     assert summary.splits == stored.manifest["splits"]

@@ -6,6 +6,7 @@ import shutil
 import zlib
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import cycle
 from threading import Thread
 
 import pytest
@@ -284,3 +285,24 @@ def test_the_offline_example_runs(project):
         "gopher_top_2_gram": 1,
         "no_main_text": 1,
     }
+
+
+def test_a_crawls_routine_refusals_are_waited_out(direct, mirror, monkeypatch):
+    monkeypatch.setattr("tokenkiln.remote.web.time.sleep", lambda _: None)
+    statuses = cycle([503] * 6 + [403, 403, 200])
+
+    class Handler(SimpleHTTPRequestHandler):
+        def send_head(self):
+            return (
+                super().send_head()
+                if (status := next(statuses)) == 200
+                else self.send_error(status)
+            )
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=mirror)) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/crawl-data/C/warc.paths.gz"
+        try:
+            assert len(curate(direct, url, limit=4)[1]) == 4
+        finally:
+            server.shutdown()

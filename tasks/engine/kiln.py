@@ -31,8 +31,8 @@ from tokenkiln.store.chains import Chain, Unbuilt
 from tokenkiln.store.history import Inputs
 from tokenkiln.store.stages import Job
 from tokenkiln.store.workspace import Entry, Workspace
-from tokenkiln.tasks.engine.reporting import Reporter
-from tokenkiln.tasks.engine.workers import WorkerPool, worker_pool
+from tokenkiln.tasks.engine.reporting import STEPS, Reporter, log
+from tokenkiln.tasks.engine.workers import WorkerCrash, WorkerPool, worker_pool
 
 if TYPE_CHECKING:
     from tokenkiln.tasks.engine.cluster import Cluster
@@ -52,7 +52,8 @@ class RunCancelled(TokenkilnError):
 class Work:
     """What one Prefect task does. Opaque, so that Prefect neither walks nor stores its data."""
 
-    label = ""
+    label = title = ""
+    """Without a title, a task is named after its stage."""
     size = 0
 
     def perform(self) -> tuple[Any, bool]:
@@ -80,16 +81,27 @@ class _Follow(Work):
 
     def __init__(self, chain: Chain[Any], workspace: Workspace, call: Callable[..., Any]) -> None:
         self.chain, self.workspace, self.call = chain, workspace, call
-        self.label, self.size = chain.label, chain.size
+        self.label, self.size, self.title = chain.label, chain.size, chain.title
 
     def perform(self) -> tuple[tuple[Any, list[Job], set[str]], bool]:
         with suppress(Unbuilt):
             return (*self.chain.look_up(self.workspace), set()), True
-        built = self.call(self.chain.build, self.workspace)
+        built: set[str] = set()
+        crash = None
+        try:
+            built = self.call(self.chain.build, self.workspace)
+        except WorkerCrash as error:
+            crash = error
         try:
             return (*self.chain.look_up(self.workspace), built), False
-        except Unbuilt:
-            raise TransientError(f"The work on {self.label} left the workspace.") from None
+        except Unbuilt as unbuilt:
+            work = f"{unbuilt.job.step or unbuilt.job.name}: {unbuilt.job.subject or 'reading'}"
+            if crash:
+                raise WorkerCrash(f"{work} failed on {self.label}. {crash} Mend it.") from None
+            raise TransientError(
+                f"{work} finished {self.label}, but then a file that it reads changed, or its "
+                "result left the workspace. Run again."
+            ) from None
 
 
 class _Call(Work):
@@ -111,6 +123,7 @@ class _Several(Work):
 
     def __init__(self, works: Sequence[Work]) -> None:
         self.works, self.label = works, f"{works[0].label} and {len(works) - 1} more"
+        self.title = works[0].title
 
     def perform(self) -> tuple[list[_Outcome], bool]:
         outcomes = [_Outcome(*work.perform()) for work in self.works]
@@ -188,15 +201,19 @@ class Kiln:
         """One job, on this machine: it may read a download that the cluster can't see."""
         return self._build([job], self.pool.call)[0]
 
-    def follow_all(self, stage: str, chains: Sequence[Chain[Result]]) -> list[Result]:
+    def follow_all(self, chains: Sequence[Chain[Result]]) -> list[Result]:
         """Each chain's result, in order. A chain is one task, and its jobs count by their names."""
         call = (self.cluster or self.pool).call
-        followed = self.perform_all(stage, [_Follow(own, self.workspace, call) for own in chains])
+        followed = self.perform_all(STEPS, [_Follow(own, self.workspace, call) for own in chains])
+        by_step: dict[str, StageCounts] = defaultdict(StageCounts)
         for _, jobs, built in followed:
             self.inputs.note(jobs)
             for job in jobs:
-                self.stages[job.name].built += job.key in built
-                self.stages[job.name].cached += job.key not in built
+                for counts in (self.stages[job.name], by_step[f"{job.step} {job.name}".strip()]):
+                    counts.built += job.key in built
+                    counts.cached += job.key not in built
+        for name, counts in by_step.items():
+            log(f"{name}: finished, {counts.built:,} built, {counts.cached:,} cached")
         return [result for result, _, _ in followed]
 
     def spread(
@@ -270,7 +287,9 @@ class Kiln:
         token = _submitting.set(True)
         try:
             arguments = {"work": work, "stopped": self._stopped}
-            return cast(PrefectFuture[Any], self._runner.submit(_task(name), arguments))
+            return cast(
+                PrefectFuture[Any], self._runner.submit(_task(work.title or name), arguments)
+            )
         finally:
             _submitting.reset(token)
 

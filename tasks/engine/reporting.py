@@ -25,6 +25,7 @@ from tokenkiln.output.card import as_text, table
 from tokenkiln.server.internals import flush_reports
 from tokenkiln.tasks.engine.connection import is_being_cancelled, outer_runs
 
+STEPS = "steps"
 _TICK_SECONDS = 4.0
 _PATIENCE_SECONDS = 30.0
 _LONGEST_CARD = 200_000
@@ -40,11 +41,11 @@ def log(message: str, *, is_urgent: bool = False) -> None:
 
 
 def log_summary(summary: Summary) -> None:
-    records = summary.records
-    counts = [f"{records.read:,} read", *([f"{records.added:,} added"] * bool(records.added))]
-    counts += [f"{records.kept:,} kept"]
-    counts += [f"{count:,} dropped as {reason}" for reason, count in records.dropped.items()]
-    lines = [f"Records: {', '.join(counts)}"]
+    parts = {f"{name}: ": part for name, part in summary.parts.items()} or {"Records: ": summary}
+    lines = [
+        name + ", ".join(f"{count:,} {fate}" for fate, count in _fates(part))
+        for name, part in parts.items()
+    ]
     for name, figures in summary.splits.items():
         lines.append(f"{name}: {', '.join(f'{count:,} {what}' for what, count in figures.items())}")
     if summary.report:
@@ -52,6 +53,29 @@ def log_summary(summary: Summary) -> None:
     log("\n".join(lines))
     if (context := FlowRunContext.get()) and context.flow_run and context.flow_run.deployment_id:
         flush_reports()  # an open page stops asking for logs when the run has ended
+
+
+def _fates(summary: Summary) -> list[tuple[str, int]]:
+    records = summary.records
+    added = [("added", records.added)] * bool(records.added)
+    dropped = [(f"dropped as {reason}", count) for reason, count in records.dropped.items()]
+    return [("read", records.read), *added, ("kept", records.kept), *dropped]
+
+
+def describe_parts(summary: Summary) -> None:
+    """A pipeline's own artifact."""
+    if (context := FlowRunContext.get()) and context.flow_run:
+        rows = [
+            {"recipe": name, "records": fate, "count": count}
+            for name, part in summary.parts.items()
+            for fate, count in _fates(part)
+        ]
+        with suppress(Exception):  # a missing artifact is no reason to fail a run
+            data, title = orjson.dumps(rows).decode(), "Records kept and dropped, by recipe"
+            artifact = ArtifactCreate(
+                type="table", data=data, description=title, flow_run_id=context.flow_run.id
+            )
+            context.client.create_artifact(artifact)
 
 
 @dataclass
@@ -87,14 +111,12 @@ class Reporter(Progress):
         tally = self._tallies[stage]
         tally.done += 1
         tally.cached += was_cached
-        if tally.done == tally.tasks:
+        if tally.done == tally.tasks and stage != STEPS:  # those are told step by step
             log(f"{stage}: finished, {tally.done - tally.cached:,} built, {tally.cached:,} cached")
 
     def describe(self, summary: Summary, card: str, outcome: str) -> None:
         """Send the run's artifacts. They are under way while the output is being copied."""
-        records = summary.records
-        fates = [("read", records.read), ("kept", records.kept)]
-        fates += [(f"dropped as {reason}", count) for reason, count in records.dropped.items()]
+        fates = _fates(summary)
         rows = orjson.dumps([{"records": fate, "count": count} for fate, count in fates]).decode()
         self._send("records", "table", rows, "Records kept and dropped")
         self._send("reuse", "markdown", _reuse(summary, outcome), "Changes and cache reuse")

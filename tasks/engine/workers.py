@@ -4,6 +4,7 @@ The standard library's pools don't serve: spawn runs the caller's script again u
 main guard, and one dead worker breaks every task in the pool.
 """
 
+import fcntl
 import gc
 import os
 import pickle
@@ -30,7 +31,12 @@ Result = TypeVar("Result")
 _ONE_THREAD = dict.fromkeys(
     ("FASTOKENS_BPE_THREADS", "RAYON_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"), "1"
 )
+_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
 _shared_pool: ContextVar["WorkerPool | None"] = ContextVar("shared_pool", default=None)
+
+
+class WorkerCrash(TokenkilnError):
+    """Native code failed, and would fail again."""
 
 
 class _Worker:
@@ -42,7 +48,7 @@ class _Worker:
                 stdin=subprocess.PIPE,  # never written: it closes when this process ends
                 stdout=2,  # stdout belongs to --json
                 pass_fds=[theirs.fileno()],
-                env=os.environ | _ONE_THREAD,
+                env=os.environ | _ONE_THREAD | {"PYTHONHASHSEED": "0"},  # a set has one order
                 process_group=0,  # out of reach of the terminal's Ctrl-C, even while starting
             )
 
@@ -133,6 +139,8 @@ class WorkerPool:
         status = worker.stop()
         if self.is_closed:
             return TokenkilnError("The run was stopped.")
+        if -status in _CRASHES:
+            return WorkerCrash(f"A worker process crashed ({signal.Signals(-status).name}).")
         return TransientError(
             f"A worker process died (exit status {status}). "
             "If the machine ran out of memory, run again with fewer --workers."
@@ -155,6 +163,9 @@ def worker_pool(size: int | None) -> Iterator[WorkerPool]:
 
 
 def _exit_with_parent() -> None:
+    """Linux ends the process itself when the pipe closes, even if C code never lets go."""
+    fcntl.fcntl(0, fcntl.F_SETOWN, -os.getpgrp())
+    fcntl.fcntl(0, fcntl.F_SETFL, fcntl.fcntl(0, fcntl.F_GETFL) | os.O_ASYNC)
     os.read(0, 1)
     os._exit(1)
 

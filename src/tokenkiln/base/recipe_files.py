@@ -69,7 +69,7 @@ _TextLoader.yaml_implicit_resolvers = {
 def read_recipe(path: Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """The file's keys and values, `flow` among them, after each `key.path=value` override."""
     try:
-        values = _parse(path.read_bytes(), str(path))
+        values = parse_yaml(path.read_bytes(), str(path))
     except OSError as error:
         raise RecipeError(
             f"Can't read the recipe {path}: {error.strerror}. "
@@ -84,7 +84,7 @@ def read_recipe(path: Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
     return values
 
 
-def _parse(source: bytes | str, origin: str) -> Any:
+def parse_yaml(source: bytes | str, origin: str) -> Any:
     try:
         return yaml.load(source, _TextLoader)
     except yaml.MarkedYAMLError as error:
@@ -103,7 +103,7 @@ def _apply(override: str, values: dict[str, Any]) -> None:
     if not equals or not steps:
         raise RecipeError(f"--set {override}: write it as key.path=value, such as seed=7.")
     is_structured = text.startswith(("[", "{", "'", '"')) or text in ("null", "~")
-    value = _parse(text, f"--set {key}") if is_structured else text
+    value = parse_yaml(text, f"--set {key}") if is_structured else text
     holder: Any = values
     for depth, step in enumerate(steps, 1):
         place: str | int = step

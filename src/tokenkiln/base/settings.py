@@ -99,10 +99,13 @@ def _path_as_text(value: Any) -> Any:
 
 def _anchor(location: str, info: ValidationInfo) -> str:
     """Make a path absolute, from the recipe file's folder (the context's `base`), if any."""
+    return from_folder((info.context or {}).get("base"), location)
+
+
+def from_folder(base: Path | None, location: str) -> str:
     if is_url(location):
         return location
     expanded = os.path.expanduser(location)
-    base = (info.context or {}).get("base")
     return os.path.abspath(Path(base, expanded)) if base else expanded
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO, cast
 
-from tokenkiln.base.errors import DataError
+from tokenkiln.base.errors import DataError, RecipeError
 from tokenkiln.base.multistream import open_bz2, open_xz
 
 HEAD_BYTES = 2**16
@@ -138,3 +138,16 @@ def bounded_lines(text: TextIO, most: int) -> Iterator[tuple[int, str | None]]:
             if (skipped := skipped + len(line := text.readline(HEAD_BYTES))) > MOST_SKIPPED_BYTES:
                 raise endless_line(number, most)
         yield number, None
+
+
+def read_setting(path: str) -> str:
+    """The text of a file that holds a long list of a recipe's."""
+    if not Path(path).is_file():
+        raise RecipeError(
+            f"The recipe names the file {path}, which does not exist. Check its path."
+        )
+    with open_text(Path(path), None) as file:
+        text = file.read()
+    if has_undecoded(text):
+        raise DataError(f"{path}: {UNDECODABLE.partition(';')[0]}. Save it as UTF-8.")
+    return text

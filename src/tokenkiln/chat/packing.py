@@ -1,10 +1,12 @@
 """Best-fit packing. Records stay records: it puts those of a pack together, and flags the first."""
 
 from bisect import bisect_left, insort
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from tokenkiln.records.ragged import Array, Ragged
 from tokenkiln.records.spans import Span
@@ -20,25 +22,30 @@ def windows(records: Span) -> list[Span]:
     return records.divide(max(1, min(len(records), records.total("tokens") // _WINDOW_TOKENS)))
 
 
-def best_fit(lengths: Sequence[int], capacity: int) -> list[list[int]]:
-    """Put each record, the longest first, into the fullest pack that has room for it."""
+def best_fit(lengths: Sequence[int], contents: Sequence[int], capacity: int) -> list[list[int]]:
+    """Put each record, the longest first, into the fullest pack that has room and no copy of it."""
     packs: list[list[int]] = []
     free: list[tuple[int, int]] = []
+    holders: dict[int, set[int]] = defaultdict(set)
     for record in sorted(range(len(lengths)), key=lambda record: -lengths[record]):
         at = bisect_left(free, (lengths[record], 0))
+        while at < len(free) and free[at][1] in holders[contents[record]]:
+            at += 1
         room, number = free.pop(at) if at < len(free) else (capacity, len(packs))
         if number == len(packs):
             packs.append([])
         packs[number].append(record)
+        holders[contents[record]].add(number)
         if room > lengths[record]:
             insort(free, (room - lengths[record], number))
     return sorted(packs)  # by their first records' shuffled places, so not by length
 
 
-@stage("pack", version=1)
+@stage("pack", version=2)
 def pack(out: Path, records: Span, capacity: int) -> Facts:
     columns = _whole(records, list(records.dtypes))
-    packs = best_fit(columns["tokens"].lengths.tolist(), capacity)
+    contents = [xxh3_64_intdigest(ids.tobytes()) for ids in columns["tokens"]]
+    packs = best_fit(columns["tokens"].lengths.tolist(), contents, capacity)
     order = np.array([record for members in packs for record in members])
     starts = np.array([at == 0 for members in packs for at in range(len(members))], np.uint8)
     writer = TableWriter(out, records.dtypes | {PACK_STARTS: "uint8"})

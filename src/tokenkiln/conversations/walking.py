@@ -47,6 +47,7 @@ _CONTENT_KEYS = {
 _NAMES = {*LABELS, "preferenceLabel", "tool_use_id", "toolUseId", "call_id"}
 _NO_PROSE = ("label", "key", "signature", "role", "from")
 _CALL_KEYS = {*CALL_PARTS, *TOOLS, "tool_calls"}
+_KNOWN_KEYS = {*_CONTENT_KEYS, *_CALL_KEYS, *RESULT_PARTS, *MEDIA_PARTS}
 _DATA_KEYS = {"arguments", "parameters", "input", "args", "response", "output", "json"}
 
 
@@ -109,9 +110,12 @@ def conversation_columns(
 
 def change_row(row: Row, columns: Iterable[str], change: Change, reach: Reach = Reach.PROSE) -> Row:
     """The row with `change` applied to each of its texts, always in the same order."""
+    row = dict(row)
     for column in columns:
-        path = [column] if column in row else column.split(".")
-        row = _change_at(row, path, path[-1].strip().lower() in _LISTS, change, reach)
+        name, *path = [column] if column in row else column.split(".")
+        if name in row:
+            is_list = [name, *path][-1].strip().lower() in _LISTS
+            row[name] = _change_at(row[name], path, is_list, change, reach)
     return row
 
 
@@ -188,7 +192,8 @@ def _change(value: Any, change: Change, reach: Reach, in_tool: bool = False) -> 
             continue
         if reach < _least_reach(key, role, kind, is_part, in_tool):
             continue
-        if (in_tool and key in _DATA_KEYS) or (role == CALL and key in _CONTENT_KEYS):
+        is_unknown = reach == Reach.EVERYTHING and is_part and not (in_tool or key in _KNOWN_KEYS)
+        if is_unknown or (in_tool and key in _DATA_KEYS) or (role == CALL and key in _CONTENT_KEYS):
             changed[key] = _change_data(inner, change, reach)
         else:
             is_tools = in_tool or key in _CALL_KEYS or key in RESULT_PARTS

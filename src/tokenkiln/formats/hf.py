@@ -76,7 +76,7 @@ def chunk(
     return {"details": {"hf": {split: {"blocks": blocks, "dropped_tokens": rest}}}}
 
 
-@stage("to_hf", version=2, libraries=("pyarrow",))
+@stage("to_hf", version=3, libraries=("pyarrow",))
 def rows_to_arrow(out: Path, rows: RowFile, schema: str, name: str) -> Facts:
     import pyarrow as pa
 

@@ -142,7 +142,7 @@ def _row_groups(records: Span) -> list[Span]:
     return records.divide(min(len(records), tokens // _GROUP_TOKENS + 1))
 
 
-@stage("to_parquet", version=2, libraries=("pyarrow",))
+@stage("to_parquet", version=3, libraries=("pyarrow",))
 def rows_to_parquet(out: Path, rows: RowFile, schema: str, name: str) -> Facts:
     import pyarrow.parquet as pq
 

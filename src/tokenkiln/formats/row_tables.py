@@ -1,7 +1,7 @@
 """Views as Arrow tables of one schema."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from tokenkiln.base.errors import DataError
 from tokenkiln.formats.row_export import RowFile
+from tokenkiln.records.arrow_types import without_unused
 from tokenkiln.records.columns import PLAIN_TYPES, of_type, to_numbers
 from tokenkiln.records.loaded import Rows
 from tokenkiln.records.ragged import Array
@@ -18,6 +19,7 @@ from tokenkiln.records.shapes import EXACT_IN_A_FLOAT, arrow_type, merge, shape_
 from tokenkiln.store.stages import Facts
 
 _BATCH_BYTES, _ROW_BYTES, _ITEM_BYTES = 2**23, 2**9, 2**6
+_MOST_COLUMNS = 4096
 _STRINGS = (pa.string(), pa.large_string())
 _WIDE = (pa.int64(), pa.uint64())
 _OF_VALUES = (*PLAIN_TYPES.values(), pa.null(), pa.json_())
@@ -27,6 +29,7 @@ def types_of(rows: Rows, columns: Sequence[str] | None) -> Facts:
     """The columns' order, the types that a table or a step gave, and the shape of the rest."""
     dicts = rows.picked(columns)
     names = list(dict.fromkeys(chain.from_iterable(dicts)))
+    _check_width(names)
     fields = [field for name in names if (field := _typed_field(rows, name))]
     typed = {field.name for field in fields}
     others = {name: [row.get(name) for row in dicts] for name in names if name not in typed}
@@ -45,6 +48,7 @@ def types_of(rows: Rows, columns: Sequence[str] | None) -> Facts:
 def common_schema(types: Sequence[Facts], columns: Sequence[str] | None) -> str:
     """The schema that holds every view's rows, serialised so that it can be part of a key."""
     typed = list(map(read_schema, dict.fromkeys(own["schema"] for own in types if own["schema"])))
+    _check_width({name for own in types for name in own["names"]})
     shape = None
     for own in types:
         shape = merge(shape, own["shape"])
@@ -60,6 +64,14 @@ def common_schema(types: Sequence[Facts], columns: Sequence[str] | None) -> str:
         return _serialised(pa.schema(fields, typed[0].metadata or None))
     # Some rows lack a column, and the features that one source declared no longer hold.
     return _serialised(pa.schema([field.with_nullable(True) for field in fields]))
+
+
+def _check_width(names: Collection[str]) -> None:
+    if len(names) > _MOST_COLUMNS:
+        raise DataError(
+            f"The rows have over {_MOST_COLUMNS:,} different keys, which is the limit for a table. "
+            "Name the columns to write in `keep_columns`, or set `formats: [jsonl]`."
+        )
 
 
 def _common_field(fields: list[pa.Field], is_long: bool) -> pa.Field:
@@ -98,10 +110,14 @@ def batches_of(file: RowFile, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         counts = np.diff(lasts + 1, prepend=-len(held)).tolist()
         held, total = pa.concat_tables([held, table]), int(ends[-1])
         for count in counts:
-            yield pa.concat_batches(held.slice(0, count).to_batches())
+            yield _joined(held.slice(0, count))
             held = held.slice(count)
     if len(held):
-        yield pa.concat_batches(held.to_batches())
+        yield _joined(held)
+
+
+def _joined(table: pa.Table) -> pa.RecordBatch:
+    return without_unused(pa.concat_batches(list(map(without_unused, table.to_batches()))))
 
 
 def _sizes(table: pa.Table) -> Array:
@@ -121,7 +137,7 @@ def _serialised(schema: pa.Schema) -> str:
 
 def _typed_field(rows: Rows, name: str) -> pa.Field | None:
     """A table's column keeps its type while its new values fit that."""
-    in_table = rows.table is not None and name in rows.table.column_names
+    in_table = name in rows.table_columns
     own = rows.table.schema.field(name) if rows.table and in_table else None
     is_nested = "." in name and not own and not rows.is_layered(name)
     if is_nested and rows.table is not None:
@@ -133,7 +149,7 @@ def _typed_field(rows: Rows, name: str) -> pa.Field | None:
 
 
 def _column(rows: Rows, field: pa.Field) -> pa.Array:
-    in_table = rows.table and field.name in rows.table.column_names
+    in_table = field.name in rows.table_columns
     if in_table and not rows.is_layered(field.name) and field.type != pa.json_():
         return rows.column(field.name).cast(field.type)  # some types don't survive Python
     if field.type in _STRINGS:

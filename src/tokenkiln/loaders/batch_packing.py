@@ -1,6 +1,7 @@
 """Grouping sequences into batches, from their lengths alone."""
 
 from bisect import bisect_left, bisect_right, insort
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,6 +12,8 @@ from tokenkiln.loaders.pieces import AT, END, LENGTH, START, Pieces, from_lists
 from tokenkiln.loaders.shuffling import order_of
 from tokenkiln.records.ragged import Array, offsets_from
 
+_BINS_FOR_A_RARE_PIECE = 16
+
 
 @dataclass(frozen=True)
 class Packer:
@@ -19,10 +22,13 @@ class Packer:
     """Of a batch: in sequences for `rows`, else in tokens, and a multiple of the divisor."""
     divisor: int = 1
 
-    def pack(self, pieces: Pieces, key: int) -> tuple[Pieces, list[int]]:
+    def pack(
+        self, pieces: Pieces, key: int, *, by_length: bool = False
+    ) -> tuple[Pieces, list[int]]:
         """The pieces in their batches' order, and the batches' bounds.
 
-        The last batch is the one to top up when more pieces come.
+        The last batch is the one to top up when more pieces come. `by_length` is the order of
+        saved states that were begun in it, which brings a record's copies together.
         """
         if not len(pieces):
             return pieces, [0]
@@ -31,7 +37,7 @@ class Packer:
         costs = self._costs(pieces)
         if self.method != "best_fit":
             return pieces, _greedy_bounds(costs, self.capacity)
-        bins, room = _best_fit_decreasing(costs, self.capacity)
+        bins, room = _best_fit(pieces[:, LENGTH], costs, self.capacity, by_length)
         turns = order_of(len(room), key)  # or every window would run from long to short
         turns[np.argmax(room)] = len(room)
         sizes = np.bincount(turns[bins])
@@ -69,15 +75,32 @@ def _greedy_bounds(costs: Array, capacity: int) -> list[int]:
     return bounds
 
 
-def _best_fit_decreasing(costs: Array, capacity: int) -> tuple[Array, list[int]]:
-    """Longest first, each into the fullest bin that has room. Gives their bins, and bins' room."""
-    order, shift = np.argsort(-costs, kind="stable"), len(costs).bit_length()
-    number_bits, least = (1 << shift) - 1, int(costs.min())
+def _best_fit(
+    lengths: Array, costs: Array, capacity: int, by_length: bool
+) -> tuple[Array, list[int]]:
+    """Long ones first, each into the fullest bin that has room. Gives their bins, and bins' room.
+
+    Copies have one length, so pieces are sorted only by its power of two, and those of a rare
+    length share no bin.
+    """
+    order = np.argsort(-(costs if by_length else np.frexp(costs)[1]), kind="stable")
+    _, kinds, counts = np.unique(lengths, return_inverse=True, return_counts=True)
+    most = 0 if by_length else costs.sum() // capacity // _BINS_FOR_A_RARE_PIECE
+    rare = np.where((counts[kinds] > 1) & (counts[kinds] <= most), lengths, 0)
+    shift, least = len(costs).bit_length(), int(costs.min())
+    number_bits = (1 << shift) - 1
     room: list[int] = []
     open_bins: list[int] = []  # sorted; room and number in one int, which compares fastest
+    holders: dict[int, set[int]] = defaultdict(set)
     chosen = []
-    for cost in costs[order].tolist():
-        place = bisect_left(open_bins, cost << shift)
+    to_come = int(costs.sum())
+    for cost, length in zip(costs[order].tolist(), rare[order].tolist(), strict=True):
+        place = first = bisect_left(open_bins, cost << shift)
+        taken, to_come = holders[length], to_come - cost
+        while length and place < len(open_bins) and open_bins[place] & number_bits in taken:
+            place += 1
+        if place == len(open_bins) and to_come < capacity * (place - first + 1):
+            place = first  # too little is left to fill one more bin
         if place < len(open_bins):
             number = open_bins.pop(place) & number_bits
         else:
@@ -86,6 +109,7 @@ def _best_fit_decreasing(costs: Array, capacity: int) -> tuple[Array, list[int]]
         room[number] = left = room[number] - cost
         if left >= least:
             insort(open_bins, left << shift | number)
+        taken.add(number)
         chosen.append(number)
     bins = np.empty(len(costs), np.int64)
     bins[order] = chosen

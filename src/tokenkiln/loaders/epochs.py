@@ -83,6 +83,7 @@ class EpochPlan:
     epoch: int = 0
     share: Portion = WHOLE
     reads_ahead: bool = False
+    packs_by_length: bool = False
 
     def batches(self, position: EpochPosition, counts: Counts) -> Iterator[Planned]:
         """The batches from a position on. What it leaves out goes into `counts`."""
@@ -113,7 +114,7 @@ class EpochPlan:
             else:
                 pieces, tape = self._mapped(start, chunk, counts), self.source.tape
             key = key_of(self.options.seed, self.epoch, "packing", *start.cursor, *self.share)
-            pieces, bounds = self.packer.pack(pieces, key)
+            pieces, bounds = self.packer.pack(pieces, key, by_length=self.packs_by_length)
             yield Window(start, pieces, bounds, tape, chunk.after if chunk else None)
             if chunk:
                 left_over = pieces[bounds[-2] :] if len(pieces) else pieces

@@ -100,7 +100,8 @@ class Loader(IterableDataset[Batch]):
         return self._progress if self._progress.epoch == self.epoch else Bookmark(self.epoch)
 
     def _shape_of(self, progress: Bookmark) -> Shape:
-        return self._shaping.truncating().shape() if progress.truncates else self._shape
+        shape = self._shaping.truncating().shape() if progress.truncates else self._shape
+        return shape._replace(plan=replace(shape.plan, packs_by_length=progress.packs_by_length))
 
     def _batches(
         self, lanes: list[Lane], start: Bookmark, counts: Counts, is_resumed: bool

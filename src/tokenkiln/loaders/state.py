@@ -30,6 +30,8 @@ class Bookmark:
     """What must not change before the epoch ends. Mostly nothing, for a prepared data set."""
     truncates: bool = False
     """A loader that truncates began this epoch. Only its plan says which records remain."""
+    packs_by_length: bool = False
+    """Likewise for a loader of version 0.2 or earlier."""
 
     @property
     def is_finished(self) -> bool:
@@ -58,6 +60,7 @@ def save(progress: Bookmark, plan: EpochPlan) -> dict[str, Any]:
         "positions": positions,
         "turn": progress.turn,
         "layout": progress.layout,
+        "packs_by_length": progress.packs_by_length,
     }
     if isinstance(plan.source, TextStream) and plan.source.files:
         place["files"] = plan.source.files
@@ -78,6 +81,8 @@ def load(state: Mapping[str, Any], shaping: Shaping) -> Bookmark:
         place = orjson.loads(state["place"])
         positions = tuple(saved and _position(*saved) for saved in place["positions"])
         progress = Bookmark(int(state["epoch"]), positions, place["turn"], place["layout"])
+        by_length = bool(positions) and place.get("packs_by_length", True)
+        progress = replace(progress, packs_by_length=by_length)
     except (KeyError, TypeError, ValueError) as error:
         raise RecipeError(
             f"This is not a state that this version's loaders saved ({error!r}). "
@@ -104,7 +109,9 @@ def load(state: Mapping[str, Any], shaping: Shaping) -> Bookmark:
             f"{_differences(asdict(packer), asdict(plan.packer))} To change a batch's size "
             "between runs, give `num_workers` to this loader, not to a DataLoader around it."
         )
-    position = replace(plan, epoch=progress.epoch).repacked(positions[0], packer)
+    position = replace(plan, epoch=progress.epoch, packs_by_length=by_length).repacked(
+        positions[0], packer
+    )
     return replace(progress, positions=(position,))
 
 

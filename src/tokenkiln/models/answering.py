@@ -2,72 +2,96 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path, PurePath
+from typing import NamedTuple
 
 import numpy as np
 import orjson
 
-from tokenkiln.models.endpoint import Server, read_requests
+from tokenkiln.models.endpoint import Request, Server, read_requests
 from tokenkiln.store.answers import Answers, Stored
-from tokenkiln.store.files import UNKEYED, FileRef
+from tokenkiln.store.files import FileRef
 from tokenkiln.store.stages import Facts, stage
+from tokenkiln.store.workspace import Entry
 
-ANSWERS = "answers.jsonl"
+_ANSWERS, _STARTS = "answers.jsonl", "starts.bin"
+_AT_ONCE = 256
 
 
-@dataclass(frozen=True)
-class Kept:
-    """Where answers are kept, which is no part of a key."""
+class Counts(NamedTuple):
+    """Equal requests count once."""
 
-    answers: Answers = field(metadata=UNKEYED)
+    unasked: int
+    doubtful: int
+    """Those of the unasked that failed before, in a way that may have passed."""
+    answered: int
 
 
 def is_settled(digest: str, server: Server, answers: Answers) -> bool:
-    return bool(answers.answer(digest) or (not server.retry_rejected and answers.rejection(digest)))
+    answers.refresh(digest)
+    return bool(answers.answer(digest)) or _is_final(digest, server, answers)
 
 
-def count_requests(files: Sequence[FileRef], server: Server, answers: Answers) -> tuple[int, int]:
-    """How many have yet to be sent, and how many have an answer. Equal ones count once."""
-    unasked, answered = array("Q"), array("Q")
-    for digest, _ in read_requests(files):
-        if answers.answer(digest):
-            answered.append(int(digest[:16], 16))
-        elif not is_settled(digest, server, answers):
-            unasked.append(int(digest[:16], 16))
-    return len(np.unique(unasked)), len(np.unique(answered))
+def open_requests(requests: Iterable[Request], server: Server, answers: Answers) -> bytes:
+    """For each, whether it has yet to be sent."""
+    stored = _stored(requests, answers)
+    return bytes(not (answer or _is_final(digest, server, answers)) for digest, answer in stored)
 
 
-def find_gaps(
-    files: Sequence[FileRef], answers: Answers, failed: Mapping[str, str]
-) -> list[dict[str, Stored]]:
+def count_requests(files: Sequence[FileRef], server: Server, answers: Answers) -> Counts:
+    unasked, doubtful, answered = array("Q"), array("Q"), array("Q")
+    for digest, answer in _stored(read_requests(files), answers):
+        number = int(digest[:16], 16)
+        if answer:
+            answered.append(number)
+        elif not _is_final(digest, server, answers):
+            unasked.append(number)
+            doubtful.extend([number] * bool(answers.rejection(digest)))
+    return Counts(*(len(np.unique(own)) for own in (unasked, doubtful, answered)))
+
+
+def find_gaps(files: Sequence[FileRef], answers: Answers) -> list[dict[str, Stored]]:
     """For each file, why each request that has no answer has none."""
     return [
         {
-            digest: answers.rejection(digest) or {"reason": None, "problem": failed[digest]}
-            for digest, _ in read_requests([file])
-            if not answers.answer(digest)
+            digest: answers.rejection(digest)
+            for digest, answer in _stored(read_requests([file]), answers)
+            if not answer
         }
         for file in files
     ]
 
 
-@stage("answers", version=1)
-def collect(out: Path, requests: FileRef, gaps: Mapping[str, Stored], kept: Kept) -> Facts:
-    """A line for each request: its answer, or else its gap."""
-    usage, models, seen = Counter[str](), set[str](), set[str]()
-    with (out / ANSWERS).open("wb") as file:
-        for digest, _ in read_requests([requests]):
-            outcome = gaps.get(digest) or kept.answers.answer(digest)
-            file.write(orjson.dumps(outcome) + b"\n")
+@stage("answers", version=2)
+def collect(out: Path, requests: FileRef, gaps: Mapping[str, Stored], answers: Answers) -> Facts:
+    """A line for each request, with its answer or else its gap; and where each line starts."""
+    usage, models, seen, starts = Counter[str](), set[str](), set[str](), array("q")
+    with (out / _ANSWERS).open("wb") as file:
+        for digest, answer in _stored(read_requests([requests]), answers):
+            starts.append(file.tell())
+            file.write(orjson.dumps(gaps.get(digest) or answer) + b"\n")
             if digest not in gaps and digest not in seen:
                 seen.add(digest)
-                usage.update({"answers": 1, **outcome["usage"]})
-                models.add(PurePath(outcome["model"]).name)
+                usage.update({"answers": 1, **answer["usage"]})
+                models.add(PurePath(answer["model"]).name)
+    (out / _STARTS).write_bytes(starts.tobytes())
     return {"usage": usage, "models": sorted(models - {""})}
 
 
-def read_answers(file: FileRef) -> Iterator[Stored]:
-    with file.path.open("rb") as lines:
+def _stored(requests: Iterable[Request], answers: Answers) -> Iterator[tuple[str, Stored]]:
+    digests = (request.digest for request in requests)
+    while some := list(islice(digests, _AT_ONCE)):
+        yield from zip(some, answers.many(some), strict=True)
+
+
+def _is_final(digest: str, server: Server, answers: Answers) -> bool:
+    return not server.retry_rejected and answers.rejection(digest).get("is_final", False)
+
+
+def read_answers(collected: Entry, first: int) -> Iterator[Stored]:
+    starts = np.fromfile(collected.file(_STARTS).path, np.int64)
+    with collected.file(_ANSWERS).path.open("rb") as lines:
+        lines.seek(int(starts[first : first + 1].sum()))
         yield from map(orjson.loads, lines)

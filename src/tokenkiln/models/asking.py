@@ -1,57 +1,59 @@
-"""Having requests answered: many at once, each stored as it arrives."""
+"""Having requests answered: many at once, each stored as it arrives.
+
+Two rules stand in for knowing every server's words. A failure is a row's only if it repeats while
+the server answers other requests before and after it. And a run is bounded by its progress: while
+no answer arrives it sends one request at a time, and in the end stops with the server's words.
+"""
 
 import asyncio
 import random
 import resource
 import time
-from collections import Counter
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from os import environ
+from functools import partial
+from itertools import count
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
+from typing import TypeVar
 
-import orjson
-
-from tokenkiln.base.credentials import masked
-from tokenkiln.base.errors import RecipeError, TokenkilnError, suggestion
-from tokenkiln.models.answering import is_settled
-from tokenkiln.models.endpoint import Request, Server, read_requests
+from tokenkiln.base.errors import TokenkilnError
+from tokenkiln.models.answering import is_settled, open_requests
+from tokenkiln.models.client import Client
+from tokenkiln.models.endpoint import PATIENCE_SECONDS, Request, Server, read_requests
 from tokenkiln.models.pacing import Pace
-from tokenkiln.models.replies import Failure, answer_in, failure_of, rejection_of, seconds_to_wait
-from tokenkiln.store.answers import Answers, Stored
+from tokenkiln.models.replies import Failure, Kind
+from tokenkiln.store.answers import Answers
 from tokenkiln.store.files import FileRef
 
-_KEY = "OPENAI_API_KEY"
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+Result = TypeVar("Result")
+Requests = Callable[[], Iterable[Request]]
 _FIRST_DELAY, _LONGEST_DELAY = 0.25, 30.0
-_MOST_TRIES = {Failure.ERROR: 8, Failure.STALLED: 3, Failure.DOWN: 16, Failure.BUSY: 40}
-_TRIES_TO_FIRST_CONTACT = 4
-_LONGEST_PAUSE = 3600
-_HEAD_START_SECONDS = 0.05
-_GRACE_SECONDS = 30
-_SUSPICIOUS = 16  # failures in a row, after which the rows are not what is wrong
+_QUICK_TRIES, _MOST_TRIALS = 3, 5
+_HEAD_START_SECONDS, _GRACE_SECONDS = 0.05, 30
+_SUSPICIOUS = 16  # failed rows with no answer between them, after which the server is checked
+_MOST_STORE_THREADS = 256
 
 
 def ask_for_all(
     files: Sequence[FileRef], server: Server, answers: Answers, has_worked: bool, tally: Path
-) -> dict[str, str]:
+) -> None:
     """`tally` grows by a byte for each request that is done with."""
     with tally.open("ab", buffering=0) as marks:
-        requests, mark = read_requests(files), lambda: marks.write(b".")
-        return ask(requests, server, answers, has_worked=has_worked, on_done=mark)
+        requests, mark = lambda: read_requests(files), lambda: marks.write(b".")
+        ask(requests, server, answers, has_worked=has_worked, on_done=mark)
 
 
 def ask(
-    requests: Iterable[Request],
+    requests: Requests,
     server: Server,
     answers: Answers,
     *,
     has_worked: bool,
     on_done: Callable[[], object] = lambda: None,
-) -> dict[str, str]:
-    """Returns what went wrong, by digest, with those that a later run should ask for again.
+) -> None:
+    """Afterwards, each request has an answer or a rejection in the store.
 
     `has_worked` says that requests like these have been answered before.
     """
@@ -59,17 +61,7 @@ def ask(
     with suppress(ValueError):  # each request in flight is a socket
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files % 2**63, 10240), most_files))
     with answers.claims() as claim:
-        asker = _Asker(server, answers, claim, on_done)
-        asyncio.run(asker.run(requests))
-    asker.settle_rejections(has_worked)
-    return asker.failed
-
-
-def _key() -> str:
-    key = environ.get(_KEY, "").strip()
-    if not (key.isascii() and key.isprintable()):
-        raise RecipeError(f"{_KEY} holds a line break or a non-ASCII character. Copy it again.")
-    return key or "none"
+        asyncio.run(_Asker(server, answers, claim, has_worked, on_done).run(requests))
 
 
 class _Asker:
@@ -78,198 +70,203 @@ class _Asker:
         server: Server,
         answers: Answers,
         claim: Callable[[str, bool], bool],
+        has_worked: bool,
         on_done: Callable[[], object],
     ) -> None:
-        import httpx2
-        import openai
-
-        self.server, self.answers, self.claim, self.on_done = server, answers, claim, on_done
-        self.pace = Pace(server.concurrency)
-        self.failed: dict[str, str] = {}
+        self._server, self._answers, self._claim, self._on_done = server, answers, claim, on_done
+        self._client, self._pace = Client(server), Pace(server.concurrency)
+        self._has_worked, self._answered = has_worked, 0
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._rejections: dict[str, Stored] = {}
-        """Held back until an answer shows that the settings are not to blame."""
-        self._answered = self._failures_in_a_row = 0
-        self._has_replied = False
-        self._complaint = ""
+        self._failed: dict[str, Failure] = {}
+        self._streak: set[str] = set()
+        """The rows that have first failed since the last answer."""
+        self._most_streak = _SUSPICIOUS
+        self._recent: deque[Request] = deque(maxlen=_SUSPICIOUS)
+        self._failing_since: float | None = None
         self._fatal: BaseException | None = None
         self._changed = asyncio.Event()
-        self._client = openai.AsyncOpenAI(
-            base_url=server.address,
-            api_key=_key(),
-            max_retries=0,
-            # httpx's own pool scans every connection for each request.
-            http_client=openai.DefaultAioHttpClient(
-                limits=httpx2.Limits(max_connections=server.concurrency, keepalive_expiry=4),
-                trust_env=urlsplit(server.address).hostname not in _LOOPBACK,
-            ),
-        )
 
-    async def run(self, requests: Iterable[Request]) -> None:
+    async def run(self, requests: Requests) -> None:
+        threads = ThreadPoolExecutor(min(2 * self._server.concurrency, _MOST_STORE_THREADS))
+        asyncio.get_running_loop().set_default_executor(threads)
+        is_open = open_requests(requests(), self._server, self._answers)
         async with self._client:
-            await self._launch(requests)
-            await self._until(lambda: not self._tasks)
-            if self._tasks and self._answered:  # those in flight are paid for
-                await asyncio.wait(self._tasks.values(), timeout=_GRACE_SECONDS)
-            for task in (left := list(self._tasks.values())):
-                task.cancel()
-            await asyncio.gather(*left, return_exceptions=True)
-        if self._fatal:
-            raise self._fatal
+            try:
+                await self._ask_all(
+                    r for r, wanted in zip(requests(), is_open, strict=True) if wanted
+                )
+                await self._settle_failures(requests)
+            finally:
+                if self._tasks and self._answered:  # those in flight are paid for
+                    await asyncio.wait(self._tasks.values(), timeout=_GRACE_SECONDS)
+                for task in (left := list(self._tasks.values())):
+                    task.cancel()
+                await asyncio.gather(*left, return_exceptions=True)
 
-    def settle_rejections(self, has_worked: bool) -> None:
-        is_suspect = not has_worked or self._failures_in_a_row >= _SUSPICIOUS
-        if self._rejections and is_suspect and not self._answered:
-            raise self._all_failed()
-        self._store_rejections()
-
-    async def _launch(self, requests: Iterable[Request]) -> None:
-        is_first = True
+    async def _ask_all(self, requests: Iterable[Request], *, alone: bool = False) -> None:
         for number, request in enumerate(requests):
-            if request.digest in self._tasks or self._is_done(request.digest):
-                if number % 64 == 0:  # a long run of stored ones must not hold up the replies
-                    await asyncio.sleep(0)
-                continue
-            # Twice as many as may fly, so that those which wait to try again leave no slot idle.
-            await self._until(lambda: len(self._tasks) < 2 * self.server.concurrency)
-            if self._failures_in_a_row >= _SUSPICIOUS:
-                await self._until(lambda: not (self._tasks and self._failures_in_a_row))
-                if self._failures_in_a_row and not self._fatal:
-                    self._fatal = self._all_failed()
-            if self._fatal:
-                return
-            task = self._tasks[request.digest] = asyncio.create_task(self._settle(request))
-            if is_first:  # so that a wrong key or model costs few requests
-                await asyncio.wait([task], timeout=_HEAD_START_SECONDS)
-                is_first = False
-            await asyncio.sleep(0)
+            is_checked = self._client.checks_answers(request)
+            await self._until(partial(self._has_room, alone, is_checked))
+            if len(self._streak) >= self._most_streak:
+                await self._ride_out_streak()
+            if request.digest not in self._tasks:
+                task = asyncio.create_task(self._ask(request, 1 if alone else _QUICK_TRIES))
+                self._tasks[request.digest] = task
+                # So that a wrong key or model costs few requests.
+                await asyncio.wait([task], timeout=0 if number else _HEAD_START_SECONDS)
+        await self._until(lambda: not self._tasks)
 
-    def _is_done(self, digest: str) -> bool:
-        is_known = digest in self.failed or digest in self._rejections
-        return is_known or is_settled(digest, self.server, self.answers)
+    def _has_room(self, alone: bool, is_checked: bool) -> bool:
+        """For more than may fly, so that those which wait for the store leave no slot idle."""
+        most = 1 if alone else 4 * self._server.concurrency
+        if is_checked and not self._answered:  # the server may ignore the schema
+            most = min(most, _SUSPICIOUS - len(self._streak))
+        return len(self._tasks) < max(most, 1)
+
+    async def _ride_out_streak(self) -> None:
+        """Go on once an answer shows that the server works."""
+        await self._until(lambda: not (self._tasks and self._streak))
+        for number in count():
+            if not self._streak:
+                return
+            request = self._recent[number % len(self._recent)]
+            failure = await self._try(request)
+            is_turn = failure and (number % 4 == 3 or failure.kind is Kind.REQUEST)
+            if is_turn and not (failure := await self._probe()):
+                self._most_streak *= 2  # it is the rows, and there may be many more like them
+                self._streak.clear()
+            if failure:
+                await self._wait_or_stop(failure, number)
+
+    async def _settle_failures(self, requests: Requests) -> None:
+        def failed(*kinds: Kind) -> Iterable[Request]:
+            digests = {d for d, own in self._failed.items() if not kinds or own.kind in kinds}
+            for request in requests() if digests else ():
+                if request.digest in digests:
+                    digests.remove(request.digest)
+                    yield request
+
+        before = -1
+        while self._answered > before:
+            before = self._answered
+            await self._ask_all(failed(Kind.LOAD))
+        for _ in range(_MOST_TRIALS):
+            if not self._failed:
+                return
+            await self._await_server()
+            await self._ask_all(failed(Kind.REQUEST, Kind.SILENCE))
+            await self._ask_all(failed(Kind.LOAD), alone=True)  # others may have crowded it out
+            if self._failed and await self._await_server():
+                self._reject_failed()
+                return
+        if self._failed:
+            raise self._stopped("keeps failing now and then")
+
+    async def _await_server(self) -> bool:
+        """Until it answers a probe. Returns whether it answered the first."""
+        self._failing_since = time.monotonic()
+        for number in count():
+            if not (failure := await self._probe()):
+                break
+            await self._wait_or_stop(failure, number)
+        return number == 0
+
+    def _reject_failed(self) -> None:
+        if not (self._answered or self._has_worked):
+            raise self._all_failed(next(iter(self._failed.values())))
+        for digest, failure in self._failed.items():
+            self._answers.put_rejection(digest, failure.rejection())
+            self._on_done()
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         while not (self._fatal or condition()):
             self._changed.clear()
             await self._changed.wait()
+        if self._fatal:
+            raise self._fatal
 
-    async def _settle(self, request: Request) -> None:
+    async def _ask(self, request: Request, tries: int) -> None:
         try:
-            while not self.claim(request.digest, True):  # another run is asking for it
+            while not self._claim(request.digest, True):  # another run is asking for it
                 await asyncio.sleep(_FIRST_DELAY)
-            if not self._is_done(request.digest):
-                await self._persist(request)
-            self.on_done()
+            settled = (request.digest, self._server, self._answers)
+            if await self._with_store(is_settled, *settled):
+                self._failed.pop(request.digest, None)
+                return
+            for number in range(1, tries + 1):
+                failure = await self._try(request)
+                is_outage = len(self._streak) >= self._most_streak
+                if not failure or failure.kind is Kind.REQUEST or is_outage or number == tries:
+                    break
+                await asyncio.sleep(_backoff(number - 1))
         except Exception as error:
             self._fatal = self._fatal or error
         finally:
-            self.claim(request.digest, False)
+            self._claim(request.digest, False)
             del self._tasks[request.digest]
             self._changed.set()
 
-    async def _persist(self, request: Request) -> None:
-        tries = Counter[Failure]()
-        while True:
-            await self.pace.enter()
-            sent_at, answered = time.monotonic(), self._answered
-            try:
-                if self._fatal:
-                    return None
-                failure, reply = await self._send(request, 2 ** tries[Failure.STALLED])
-            finally:
-                self.pace.leave()
-            if failure is None:
-                return None
-            if failure not in _MOST_TRIES:
-                return await self._give_up(request, failure, reply)
-            tries[failure] += 1
-            most = _MOST_TRIES[failure] if self._has_replied else _TRIES_TO_FIRST_CONTACT
-            told = seconds_to_wait(reply.headers) if reply is not None else None
-            if tries[failure] >= most or (told or 0) > _LONGEST_PAUSE:
-                return await self._give_up(request, failure, reply)
-            backoff = min(_FIRST_DELAY * 2 ** (tries[failure] - 1), _LONGEST_DELAY)
-            if failure is Failure.BUSY or told is not None:
-                self.pace.slow_down(sent_at, backoff if told is None else told)
-            else:
-                if failure is Failure.STALLED:  # its queue may be longer than our patience
-                    self.pace.slow_down(sent_at, 0)
-                await asyncio.sleep(backoff * random.uniform(0.75, 1.25))
-            if self._answered > answered:  # the server works, so its turn will come
-                tries[Failure.BUSY] = 0
-
-    async def _send(self, request: Request, patience: int) -> tuple[Failure | None, Any]:
-        import httpx2
-        import openai
-
-        seconds = self.server.timeout_seconds * patience
+    async def _try(self, request: Request) -> Failure | None:
+        digest, earlier = request.digest, self._failed.get(request.digest)
+        await self._pace.enter()
         try:
-            async with asyncio.timeout(seconds):
-                reply = await self._client.post(
-                    f"{self.server.address}/chat/completions",  # joining URLs is slow
-                    content=request.body,
-                    cast_to=httpx2.Response,
-                    options={"timeout": httpx2.Timeout(None, connect=20)},
-                )
-        except openai.APIStatusError as error:
-            self._has_replied, reply = True, error.response
-            self._complaint = f"HTTP {reply.status_code}: {reply.text:.400}"
-            return failure_of(reply.status_code, reply.text, self._answered > 0), reply
-        except TimeoutError:
-            self._complaint = f"no answer in {seconds:g} s; see `timeout_seconds`"
-            return Failure.STALLED, None
-        except openai.APIConnectionError as error:
-            self._complaint = str(error.__cause__ or error)
-            return Failure.DOWN, None
-        if (answer := answer_in(reply.content)) is None:
-            self._complaint = f"a reply that is no chat completion: {reply.text:.200}"
-            return Failure.ERROR, reply
-        self.answers.put_answer(request.digest, answer)
-        self._answered, self._failures_in_a_row, self._has_replied = self._answered + 1, 0, True
-        self.pace.speed_up()
-        self._store_rejections()
-        return None, reply
+            if self._fatal:
+                raise self._fatal
+            sent_at = time.monotonic()
+            outcome = await self._client.send(request, earlier)
+        finally:
+            self._pace.leave()
+        if isinstance(outcome, Failure) and outcome.kind is not Kind.CUT_PROMPT:
+            self._failed[digest] = outcome
+            self._streak |= set() if earlier else {digest}
+            self._recent.append(request)
+            self._failing_since = self._failing_since or time.monotonic()
+            if outcome.kind is not Kind.REQUEST:
+                self._pace.slow_down(sent_at, self._pause(outcome))
+            return outcome
+        self._answered, self._failing_since = self._answered + 1, None
+        self._failed.pop(digest, None)
+        self._streak.clear()
+        self._pace.speed_up()
+        self._changed.set()
+        if isinstance(outcome, Failure):
+            await self._with_store(self._answers.put_rejection, digest, outcome.rejection())
+        else:
+            await self._with_store(self._answers.put_answer, digest, outcome)
+        self._on_done()
+        return None
 
-    async def _give_up(self, request: Request, failure: Failure, reply: Any) -> None:
-        if failure is Failure.REJECTED:
-            rejection = self._rejections[request.digest] = rejection_of(
-                reply.status_code, reply.text
-            )
-            self._failures_in_a_row += not rejection["reason"]
-            if self._answered and rejection["reason"]:
-                self._store_rejections()
-        elif failure in (Failure.ERROR, Failure.STALLED):
-            self._failures_in_a_row += 1
-            how = "timed out" if reply is None else f"failed (HTTP {reply.status_code})"
-            self.failed[request.digest] = f"its request {how}; the next run will try again"
-        elif not self._fatal:
-            raise await self._explained(failure, orjson.loads(request.body)["model"])
+    async def _with_store(self, function: Callable[..., Result], *arguments: object) -> Result:
+        """Each call to a bucket is a round trip, which must hold up no other request."""
+        if self._answers.is_remote:
+            return await asyncio.to_thread(function, *arguments)
+        return function(*arguments)
 
-    def _store_rejections(self) -> None:
-        while self._rejections:
-            self.answers.put_rejection(*self._rejections.popitem())
+    async def _probe(self) -> Failure | None:
+        outcome = await self._client.send(self._recent[-1].probe(), None)
+        return outcome if isinstance(outcome, Failure) else None
 
-    def _all_failed(self) -> TokenkilnError:
+    def _pause(self, failure: Failure) -> float:
+        if failure.retry_after > PATIENCE_SECONDS:
+            raise self._stopped(f"asks for a pause of {failure.retry_after:,.0f} s")
+        return failure.retry_after
+
+    async def _wait_or_stop(self, failure: Failure, number: int) -> None:
+        if failure.kind is Kind.REQUEST and number:  # waiting won't mend a setting or a balance
+            raise self._all_failed(failure)
+        if time.monotonic() - (self._failing_since or time.monotonic()) > PATIENCE_SECONDS:
+            raise self._stopped(f"has given no answer for {PATIENCE_SECONDS:g} s")
+        await asyncio.sleep(self._pause(failure) or _backoff(number))
+
+    def _all_failed(self, failure: Failure) -> TokenkilnError:
         return TokenkilnError(
-            f"Every request to {self.server.address} fails ({masked(self._complaint)}). "
-            "Check the server, and the settings that the recipe sends it."
+            f"Every request to {self._server.address} fails ({failure.words}). Check the server, "
+            "the account, and the settings that the recipe sends. The answers so far are stored."
         )
 
-    async def _explained(self, failure: Failure, model: str) -> TokenkilnError:
-        address, complaint = self.server.address, masked(self._complaint)
-        if failure is Failure.KEY:  # its message may quote part of the key
-            what = f"the key in {_KEY}" if environ.get(_KEY) else f"requests: {_KEY} is not set"
-            return RecipeError(f"The server at {address} refuses {what}. Set it to a valid key.")
-        if failure is Failure.MODEL:
-            advice = "Check `model`, and `endpoint`, which usually ends in /v1."
-            with suppress(Exception):
-                offered = [each.id async for each in self._client.models.list(timeout=5)]
-                advice = f"Check `model`. {suggestion(model, offered[:50])}" if offered else advice
-            return RecipeError(f"The server at {address} has no model '{model}'. {advice}")
-        problem = {
-            Failure.QUOTA: "says that the account's quota or balance is spent",
-            Failure.BUSY: "goes on limiting the rate",
-        }.get(failure, "can't be reached")
-        return TokenkilnError(
-            f"The server at {address} {problem} ({complaint}). Check it and `endpoint`, then run "
-            "again: the answers so far are stored."
-        )
+    def _stopped(self, problem: str) -> TokenkilnError:
+        return self._server.stopped(problem, self._client.last_words)
+
+
+def _backoff(number: int) -> float:
+    return min(_FIRST_DELAY * 2.0 ** min(number, 30), _LONGEST_DELAY) * random.uniform(0.75, 1.25)

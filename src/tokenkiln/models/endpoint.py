@@ -3,17 +3,23 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from os import environ
 from typing import Annotated, Any, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
+from uuid import uuid4
 
 import orjson
 from pydantic import AfterValidator, Field, field_validator
 
-from tokenkiln.base.errors import require_extra
+from tokenkiln.base.errors import RecipeError, TokenkilnError, require_extra
 from tokenkiln.base.settings import Settings
 from tokenkiln.store.files import FileRef, digest_bytes
 
-REQUESTS = "requests.jsonl"
+REQUESTS, KEY = "requests.jsonl", "OPENAI_API_KEY"
+PATIENCE_SECONDS = 240
+"""How long a run goes on without an answer."""
+_AZURES_VERSION = "api-version"
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?")
 _OURS = {"model", "messages", "n", "stream"}
 _BOOLEANS = {"true": True, "false": False}
@@ -25,10 +31,13 @@ def checked_address(address: str) -> str:
     parts = urlsplit(address := address.strip())
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise ValueError("give the server's URL, such as http://127.0.0.1:8000/v1.")
-    if "@" in parts.netloc or parts.query:
-        raise ValueError("this URL holds credentials or a query. Put the key in OPENAI_API_KEY.")
-    address = address.rstrip("/").removesuffix("/chat/completions")
-    return address if urlsplit(address).path else f"{address}/v1"
+    if "@" in parts.netloc or parse_qs(parts.query).keys() - {_AZURES_VERSION}:
+        raise ValueError(
+            f"this URL holds credentials, or a query other than {_AZURES_VERSION}. "
+            f"Put the key in {KEY}."
+        )
+    path = parts.path.rstrip("/").removesuffix("/chat/completions")
+    return parts._replace(path=path or "/v1").geturl()
 
 
 Address = Annotated[str, AfterValidator(checked_address)]
@@ -65,17 +74,53 @@ class AskingSettings(Settings):
         extra_keys(given)
         return given
 
-    def server(self, address: str) -> "Server":
+    def server(self, address: str, model: str) -> "Server":
         require_extra("models", "openai", "aiohttp", "jsonschema")
-        return Server(address, self.concurrency, self.timeout_seconds, self.retry_rejected)
+        return Server(address, model, self.concurrency, self.timeout_seconds, self.retry_rejected)
 
 
 @dataclass(frozen=True)
 class Server:
     address: str
+    model: str
     concurrency: int
     timeout_seconds: float
     retry_rejected: bool
+    optional: tuple[str, ...] = ("max_tokens", "seed")
+    """The keys that are left out or renamed, if the server names them as it refuses a request."""
+    weights: str | None = None
+    """A digest of what it says of the model, once it has been asked."""
+
+    @property
+    def is_local(self) -> bool:
+        return urlsplit(self.address).hostname in _LOOPBACK
+
+    @property
+    def key(self) -> str:
+        key = environ.get(KEY, "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise RecipeError(f"{KEY} holds a line break or a non-ASCII character. Copy it again.")
+        return key or "none"
+
+    @property
+    def headers(self) -> dict[str, str]:
+        azures = {"api-key": self.key} if _AZURES_VERSION in self.address else {}
+        return {"Authorization": f"Bearer {self.key}", **azures}
+
+    def refused_key(self) -> RecipeError:
+        """Without the server's words, which may quote part of the key."""
+        what = f"the key in {KEY}" if environ.get(KEY) else f"requests: {KEY} is not set"
+        return RecipeError(f"The server at {self.address} refuses {what}. Set it to a valid key.")
+
+    def stopped(self, problem: str, words: str) -> TokenkilnError:
+        return TokenkilnError(
+            f"The server at {self.address} {problem} ({words}). Check it and `endpoint`, then run "
+            "again: the answers so far are stored."
+        )
+
+    def url(self, path: str) -> str:
+        base, mark, query = self.address.partition("?")
+        return f"{base}/{path}{mark}{query}"
 
 
 class Request(NamedTuple):
@@ -87,6 +132,13 @@ class Request(NamedTuple):
         """Only the top keys are sorted: the order of a schema's properties shapes the answer."""
         data = orjson.dumps(dict(sorted(body.items())))
         return cls(digest_bytes(b"%d %s" % (sample, data)), data)
+
+    def probe(self) -> "Request":
+        """The same settings with a trivial prompt, which shows whether the server works."""
+        prompt = f"This is test {uuid4().int % 10**8} of the connection. Give a very short reply."
+        return self.of(
+            orjson.loads(self.body) | {"messages": [{"role": "user", "content": prompt}]}
+        )
 
     @property
     def line(self) -> bytes:

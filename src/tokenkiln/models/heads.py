@@ -13,7 +13,7 @@ import numpy as np
 import orjson
 
 from tokenkiln.base.errors import RecipeError
-from tokenkiln.models.model_files import CONFIG, Model
+from tokenkiln.models.model_files import CONFIG
 from tokenkiln.records.ragged import Array
 from tokenkiln.store.files import read_json
 
@@ -24,15 +24,7 @@ Inputs = dict[str, "Tensor"]
 Forward = Callable[[Inputs], "Tensor"]
 ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 """The default. To an English encoder, unrelated texts in another script look alike."""
-MODULES = "modules.json"
-_POOLINGS = {
-    "pooling_mode_cls_token": "cls",
-    "pooling_mode_max_tokens": "max",
-    "pooling_mode_mean_tokens": "mean",
-    "pooling_mode_mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
-    "pooling_mode_weightedmean_tokens": "weightedmean",
-    "pooling_mode_lasttoken": "lasttoken",
-}
+MODULES, PROMPTS = "modules.json", "config_sentence_transformers.json"
 # These classify by their first token, so the others can skip what follows the last attention.
 _LAST_ATTENTION = {"distilbert": "transformer.layer.{}.sa_layer_norm"} | dict.fromkeys(
     ("bert", "roberta", "xlm-roberta", "camembert", "electra"), "encoder.layer.{}.attention.output"
@@ -41,11 +33,12 @@ _LAST_ATTENTION = {"distilbert": "transformer.layer.{}.sa_layer_norm"} | dict.fr
 
 class Head(ABC):
     loader: ClassVar[str]
+    prompt = ""
     most_tokens: ClassVar[int] = 8192
     """Read at once by default, however many more the model takes."""
 
     @abstractmethod
-    def forward(self, network: Any, model: Model) -> Forward:
+    def forward(self, network: Any) -> Forward:
         """From a batch of windows, padded on the right, to a row of numbers for each."""
 
     def weight(self, tokens: int) -> int:
@@ -62,7 +55,7 @@ class Classifier(Head):
 
     loader = "AutoModelForSequenceClassification"
 
-    def forward(self, network: Any, model: Model) -> Forward:
+    def forward(self, network: Any) -> Forward:
         if last := _LAST_ATTENTION.get(network.config.model_type):
             name = last.format(network.config.num_hidden_layers - 1)
             network.base_model.get_submodule(name).register_forward_hook(_first_token)
@@ -78,7 +71,7 @@ class Perplexity(Head):
     loader = "AutoModelForCausalLM"
     most_tokens = 2048  # its logits take 4 bytes for each token and each entry of the vocabulary
 
-    def forward(self, network: Any, model: Model) -> Forward:
+    def forward(self, network: Any) -> Forward:
         from torch import stack
         from torch.nn.functional import cross_entropy
 
@@ -99,29 +92,35 @@ class Perplexity(Head):
 
 
 @dataclass(frozen=True)
-class SentenceEncoder(Head):
-    """As sentence-transformers runs it. A model without its files gets the mean of its tokens."""
+class MeanOfTokens(Head):
+    """For an encoder that has none of sentence-transformers' files."""
 
     loader = "AutoModel"
-    poolings: tuple[str, ...] = ("mean",)
-    dense: tuple[str, ...] = ()
-    """The folders of the linear layers that follow."""
-    normalizes: bool = False
 
-    def forward(self, network: Any, model: Model) -> Forward:
-        import torch
-
+    def forward(self, network: Any) -> Forward:
         encoder = network.get_encoder() if network.config.is_encoder_decoder else network
-        layers = torch.nn.Sequential(*(_dense(model, folder) for folder in self.dense))
-        layers.to(network.device)
 
         def embed(inputs: Inputs) -> "Tensor":
             states, mask = encoder(**inputs).last_hidden_state.float(), inputs["attention_mask"]
-            pooled = [_pool(mode, states, mask[..., None]) for mode in self.poolings]
-            vectors: Tensor = layers(torch.cat(pooled, 1))
-            return vectors
+            means: Tensor = (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+            return means
 
         return embed
+
+
+@dataclass(frozen=True)
+class SentenceEncoder(Head):
+    """sentence-transformers loads and runs it."""
+
+    loader = "AutoModel"
+    normalizes: bool
+    prompt: str = ""
+    """The model's default, which goes before each text."""
+
+    def forward(self, network: Any) -> Forward:
+        counted = network.preprocess(["a"], prompt=self.prompt or None).get("prompt_length")
+        more = {} if counted is None else {"prompt_length": counted}
+        return lambda inputs: network(inputs | more)["sentence_embedding"]
 
     def finish(self, means: Array) -> Array:
         return unit_length(means) if self.normalizes else means
@@ -131,47 +130,27 @@ def unit_length(vectors: Array) -> Array:
     return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12))
 
 
-def _pool(mode: str, states: "Tensor", mask: "Tensor") -> "Tensor":
-    if mode == "cls":
-        return states[:, 0]
-    if mode == "max":
-        return states.masked_fill(mask == 0, float("-inf")).amax(1)
-    if mode == "lasttoken":
-        return states.take_along_dim(mask.sum(1, keepdim=True) - 1, 1)[:, 0]
-    weights = mask * mask.cumsum(1) if mode == "weightedmean" else mask
-    total = weights.sum(1)
-    return (states * weights).sum(1) / (total.sqrt() if mode == "mean_sqrt_len_tokens" else total)
-
-
-def _dense(model: Model, folder: str) -> Any:
-    import torch
-    from safetensors.torch import load_file
-
-    config = model.settings(f"{folder}/{CONFIG}")
-    linear = torch.nn.Linear(config["in_features"], config["out_features"], config["bias"])
-    if file := model.files.get(f"{folder}/model.safetensors"):
-        weights = load_file(file.path)
-    else:
-        weights = torch.load(model.files[f"{folder}/pytorch_model.bin"].path, map_location="cpu")
-    linear.load_state_dict({name.removeprefix("linear."): own for name, own in weights.items()})
-    activation = getattr(torch.nn, config["activation_function"].rpartition(".")[2])
-    return torch.nn.Sequential(linear, activation())
-
-
 def config_of(folder: Path, name: str) -> dict[str, Any]:
     if "model_type" not in (config := read_json(folder / CONFIG)):
         raise RecipeError(
             f"The model {name} has no config.json with a model_type. "
             "Set `model` to one in transformers' format."
         )
+    if config.get("auto_map"):  # transformers would run its own class of that type in silence
+        raise RecipeError(
+            f"The model {name} brings its own code, which tokenkiln doesn't run. Choose another. "
+            "If transformers' own class is the same, remove `auto_map` from a copy's config.json."
+        )
     return config
 
 
 def scoring_head(folder: Path, name: str) -> Head:
-    architecture = (config_of(folder, name).get("architectures") or ["unnamed"])[0]
+    config = config_of(folder, name)
+    architecture = (config.get("architectures") or ["unnamed"])[0]
     if architecture.endswith("ForSequenceClassification"):
         return Classifier()
-    if architecture.endswith(("ForCausalLM", "LMHeadModel")):
+    sees_images_too = architecture.endswith("ForConditionalGeneration") and "text_config" in config
+    if sees_images_too or architecture.endswith(("ForCausalLM", "LMHeadModel")):
         return Perplexity()
     raise RecipeError(
         f"The model {name} ({architecture}) gives no score. Set `model` to a classifier, "
@@ -179,18 +158,11 @@ def scoring_head(folder: Path, name: str) -> Head:
     )
 
 
-def encoding_head(folder: Path, name: str) -> Head:
+def encoding_head(folder: Path, name: str, *, has_prefix: bool = False) -> Head:
     config_of(folder, name)
     if not (folder / MODULES).is_file():
-        return SentenceEncoder()
-    paths: dict[str, list[str]] = {"Transformer": [], "Pooling": [], "Dense": [], "Normalize": []}
-    for module in orjson.loads((folder / MODULES).read_bytes()):
-        if (kind := module["type"].rpartition(".")[2]) not in paths:
-            raise RecipeError(
-                f"The model {name} has a {kind} module, which `embed` can't run. Choose another."
-            )
-        paths[kind].append(module["path"])
-    pooling = read_json(folder / paths["Pooling"][0] / CONFIG) if paths["Pooling"] else {}
-    modes = pooling.get("pooling_mode") or [m for key, m in _POOLINGS.items() if pooling.get(key)]
-    modes = [modes] if isinstance(modes, str) else modes or ["mean"]
-    return SentenceEncoder(tuple(modes), tuple(paths["Dense"]), bool(paths["Normalize"]))
+        return MeanOfTokens()
+    kinds = [module["type"] for module in orjson.loads((folder / MODULES).read_bytes())]
+    settings = read_json(folder / PROMPTS)
+    prompt = (settings.get("prompts") or {}).get(settings.get("default_prompt_name")) or ""
+    return SentenceEncoder(kinds[-1].endswith(".Normalize"), "" if has_prefix else prompt)

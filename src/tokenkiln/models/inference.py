@@ -12,10 +12,10 @@ import numpy as np
 import orjson
 from pydantic import Field
 
-from tokenkiln.base.errors import RecipeError
+from tokenkiln.base.errors import RecipeError, require_extra
 from tokenkiln.base.settings import Settings
 from tokenkiln.models.devices import DeviceNames, thread_count
-from tokenkiln.models.heads import MODULES, Classifier, Head
+from tokenkiln.models.heads import MODULES, PROMPTS, Classifier, Head, SentenceEncoder
 from tokenkiln.models.model_files import Model, ModelName, reading_weights
 from tokenkiln.models.running import BatchRunner, fitting_in_memory, loaded, ready_torch
 from tokenkiln.records.ragged import Array
@@ -30,7 +30,7 @@ VALUES = "values.npy"
 _SENTENCE_CONFIG = "sentence_bert_config.json"
 _SMALL_FILES = [
     *("config.json", "*token*.json", "vocab.*", "merges.txt", "*.model", "chat_template.jinja"),
-    *(MODULES, _SENTENCE_CONFIG, "[0-9]_*/*"),
+    *("bpe.codes", MODULES, PROMPTS, _SENTENCE_CONFIG, "[0-9]_*/*"),
 ]
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
 _MOST_BATCHES_AT_ONCE = 32
@@ -87,6 +87,8 @@ def find_inference(
     source = ModelName(name, settings.revision)
     head = head_of(folder := source.fetch(_SMALL_FILES), name)
     usual = "float32" if device_kind == "cpu" else "bfloat16"
+    if isinstance(head, SentenceEncoder):
+        require_extra("models", "sentence_transformers")
     return Inference(
         source.with_weights(folder, _SMALL_FILES, workspace),
         head,
@@ -98,7 +100,9 @@ def find_inference(
     )
 
 
-@stage("infer", version=2, libraries=("torch", "transformers", "tokenizers"))
+@stage(
+    "infer", version=3, libraries=("torch", "transformers", "tokenizers", "sentence-transformers")
+)
 def infer(out: Path, chunk: Shard, inference: Inference) -> Facts:
     """A row of numbers for each line's text: NaN if it has nothing that the model can read."""
     network = loaded(inference, Network)
@@ -122,8 +126,9 @@ class Network:
         with fitting_in_memory(model.name), reading_weights(model):
             self._tokenizer, network = _load(inference)
             network.to(inference.device_kind).eval()
+        self._forward = inference.head.forward(network)
+        network = network[0].auto_model if isinstance(inference.head, SentenceEncoder) else network
         network.config.use_cache = False
-        self._forward = inference.head.forward(network, model)
         self.max_tokens = self._longest(network)
         self._encoding, tokenizer = Lock(), self._tokenizer
         self._framing = int(tokenizer.num_special_tokens_to_add())
@@ -191,7 +196,8 @@ class Network:
     def _windows(self, texts: Sequence[Text]) -> Iterator[list[Window]]:
         enough = None if self.inference.reads_whole else _CHARACTERS_PER_TOKEN * self.max_tokens
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
-            part = texts[start : start + _TEXTS_AT_ONCE]
+            prompt, given = self.inference.head.prompt, texts[start : start + _TEXTS_AT_ONCE]
+            part = [prompt + text if isinstance(text, str) else text for text in given]
             plain = [text for text in part if isinstance(text, str)]
             encoded = iter(self._encode([text[:enough] for text in plain]) if plain else ())
             for text in part:
@@ -203,8 +209,11 @@ class Network:
                     yield windows
 
     def _encode(self, texts: list[str], *, is_chat: bool = False) -> list[list[Window]]:
+        texts = [text.lower() for text in texts] if self._lowers else texts
+        if not self._tokenizer.is_fast:
+            return [self._encode_slowly(text, is_chat) for text in texts]
         encoded = self._tokenizer(
-            [text.lower() for text in texts] if self._lowers else texts,
+            texts,
             truncation=True,
             max_length=self.max_tokens,
             return_overflowing_tokens=True,
@@ -216,6 +225,17 @@ class Network:
         for at, owner in enumerate(encoded.pop("overflow_to_sample_mapping")):
             found[owner].append({name: rows[at] for name, rows in encoded.items()})
         return found
+
+    def _encode_slowly(self, text: str, is_chat: bool) -> list[Window]:
+        """A tokenizer that is written in Python gives no windows."""
+        bare = self._tokenizer(text, add_special_tokens=False, split_special_tokens=not is_chat)
+        ids, room = bare["input_ids"], self.max_tokens - (0 if is_chat else self._framing)
+        framed = partial(
+            self._tokenizer.prepare_for_model,
+            add_special_tokens=not is_chat,
+            return_attention_mask=False,
+        )
+        return [dict(framed(ids[at : at + room])) for at in range(0, len(ids) or 1, room)]
 
     def _encode_structured(self, text: list[str] | dict[str, Any]) -> list[Window]:
         if isinstance(text, dict):
@@ -274,6 +294,12 @@ def _load(inference: Inference) -> tuple[Any, Any]:
     ):
         raise RecipeError(f"The model {model.name} has no tokenizer. Save it into the same folder.")
     try:
+        if isinstance(inference.head, SentenceEncoder):
+            from sentence_transformers import SentenceTransformer
+
+            precision = {"dtype": getattr(torch, inference.precision)}
+            whole = SentenceTransformer(str(model.folder), device="cpu", model_kwargs=precision)
+            return whole.tokenizer, whole
         tokenizer = transformers.AutoTokenizer.from_pretrained(
             model.folder, trust_remote_code=False
         )

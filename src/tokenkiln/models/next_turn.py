@@ -1,5 +1,6 @@
 """A row's conversation as a request, and an answer as its next turn."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import orjson
@@ -10,6 +11,8 @@ from tokenkiln.conversations.layouts import complete, find_turns, no_turns
 from tokenkiln.conversations.messages import read_messages
 from tokenkiln.conversations.spelled import parsed
 from tokenkiln.records.rows import BadRow, Row, is_message
+
+_EXTRA = "extra_content"
 
 
 def next_turn_request(
@@ -28,17 +31,30 @@ def next_turn_request(
         messages = messages[:-1]
     if not any(message["content"].strip() for message in messages if message["role"] != SYSTEM):
         raise BadRow("the conversation has no turn to answer")
-    return {"messages": _for_server(messages)} | ({"tools": tools} if tools else {})
+    signed = dict(_signatures(list(map(parsed, cells.values()))))
+    return {"messages": _for_server(messages, signed)} | ({"tools": tools} if tools else {})
 
 
-def _for_server(messages: list[Message]) -> list[dict[str, Any]]:
+def _signatures(value: Any) -> Iterator[tuple[str, Any]]:
+    """By a call's id, what Gemini attached to it and wants back."""
+    if isinstance(value, dict) and value.get(_EXTRA) and "id" in value:
+        yield value["id"], value[_EXTRA]
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _signatures(inner)
+
+
+def _for_server(messages: list[Message], signed: dict[str, Any]) -> list[dict[str, Any]]:
     """The protocol wants an id on each call and result, and arguments as text."""
     turns, open_calls = [], list[str]()
     for number, message in enumerate(messages):
         turn: dict[str, Any] = {"role": message["role"], "content": message["content"]}
         if calls := message.get("tool_calls"):
             open_calls = [c.get("id") or f"call{number:03}{at:02}" for at, c in enumerate(calls)]
-            turn["tool_calls"] = list(map(_call, open_calls, calls))
+            turn["tool_calls"] = [
+                _call(name, call) | ({_EXTRA: signed[name]} if name in signed else {})
+                for name, call in zip(open_calls, calls, strict=True)
+            ]
         if message["role"] == TOOL:
             following = open_calls.pop(0) if open_calls else ""
             turn["tool_call_id"] = message.get("tool_call_id") or following

@@ -6,72 +6,103 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any
 
+from tokenkiln.base.credentials import masked
 from tokenkiln.conversations.reasoning import split_reasoning
+from tokenkiln.models.schemas import parse_answer
 from tokenkiln.store.answers import Stored
 
 TOO_LONG, REFUSED, CUT_OFF, EMPTY = "prompt_too_long", "refused", "cut_off", "empty_answer"
+INVALID, LOOPED = "invalid_json", "looped"
+# A server's words only name the reason, once a failure is known to be the row's.
 _PAST_CONTEXT = re.compile(
     r"(?i)context[ _-]?(?:length|size|window|limit)|max(?:imum)?[ _]model[ _]len"
-    r"|too (?:long|many tokens)|exceeds? .{0,40}(?:tokens|length)"
+    r"|too (?:long|large|many tokens)|exceeds? .{0,40}(?:tokens|length)"
 )
 _FILTERED = re.compile(r"(?i)content[ _](?:filter|policy|management)|invalid_prompt|moderation")
-_NO_MODEL = re.compile(
-    r"(?i)model_not_found|model.{0,200}(?:not found|not exist)|(?:invalid|unknown|valid) model"
-)
-_NO_KEY = re.compile(r"(?i)api[ _]key")
-_PAST_RATE = re.compile(r"(?i)request too large")  # for a whole minute's tokens
 # Servers spell a `finish_reason` in their own ways.
 _WAS_CUT = re.compile(r"(?i)length|max_\w*tokens|context")
 _WAS_REFUSED = re.compile(r"(?i)filter|refus|safety|recitation|sensitive|prohibited|block")
 _WAS_BROKEN = re.compile(r"(?i)abort|error|cancel|insufficient")
-_NO_MONEY = re.compile(r"(?i)insufficient_quota|insufficient (?:balance|credit)")
 _HALF = re.compile("[\ud800-\udfff]")
 _SIDES = ("prompt", "completion")
 _APART = {"thinking": "reasoning", "reasoning": "reasoning", "refusal": "refusal"}
 
 
-class Failure(Enum):
-    KEY = auto()
-    MODEL = auto()
-    QUOTA = auto()
-    """These three end the run."""
-    REJECTED = auto()
-    """This request will never do."""
-    BUSY = auto()
-    DOWN = auto()
-    ERROR = auto()
-    STALLED = auto()
-    """These four may pass."""
+class Kind(Enum):
+    REQUEST = auto()
+    """The server wouldn't take it, or its answer is of no use. Waiting changes nothing."""
+    LOAD = auto()
+    """It may pass, or be due to other requests."""
+    SILENCE = auto()
+    CUT_PROMPT = auto()
+    """The reply itself shows that this row is to blame."""
 
 
-def failure_of(status: int, text: str, has_answered: bool) -> Failure:
-    """A 400 may quote its row, so once the server has answered it blames no key or model."""
-    if status == 402 or _NO_MONEY.search(text):
-        return Failure.QUOTA
-    if (status == 429 and _PAST_RATE.search(text)) or (status == 400 and has_answered):
-        return Failure.REJECTED
-    if status in (429, 529):
-        return Failure.BUSY
-    if status in (502, 503):
-        return Failure.DOWN
-    if status == 413 or (status in (400, 403, 422, 500) and rejection_of(status, text)["reason"]):
-        return Failure.REJECTED
-    if status in (401, 403) or (status == 400 and _NO_KEY.search(text)):
-        return Failure.KEY
-    if status in (404, 405) or (status == 400 and _NO_MODEL.search(text)):
-        return Failure.MODEL
-    return Failure.REJECTED if status in (400, 422) else Failure.ERROR
+@dataclass(frozen=True, slots=True)
+class Failure:
+    kind: Kind
+    words: str
+    """The server's own. They may quote the row, so they aren't stored."""
+    status: int | None = None
+    reason: str | None = None
+    retry_after: float = 0
+    seconds: float = 0
+    """How long an answer was waited for."""
+
+    def rejection(self) -> Stored:
+        """What is stored, once it is known to be the row's. A later run asks again unless final."""
+        status = f" (HTTP {self.status})" if self.status else ""
+        problem = {
+            Kind.LOAD: f"its request failed{status}; the next run will try again",
+            Kind.SILENCE: "its request timed out; the next run will try again",
+        }.get(self.kind)
+        return {
+            "reason": self.reason,
+            "problem": problem or f"the server rejected its request{status}",
+            "is_final": problem is None,
+        }
 
 
-def rejection_of(status: int, text: str) -> Stored:
-    """Without the server's words, which may quote the row."""
-    is_long = status in (413, 429) or _PAST_CONTEXT.search(text)
+def failure_of(status: int, text: str, headers: Mapping[str, str]) -> Failure:
+    kind = Kind.REQUEST if status in (400, 403, 413, 422) else Kind.LOAD
+    is_long = status == 413 or _PAST_CONTEXT.search(text)
     reason = TOO_LONG if is_long else REFUSED if _FILTERED.search(text) else None
-    return {"reason": reason, "problem": f"the server rejected its request (HTTP {status})"}
+    wait = max(seconds_to_wait(headers) or 0, 0)
+    return Failure(kind, f"HTTP {status}: {text:.400}", status, reason, wait)
+
+
+def cut_prompt() -> Failure:
+    return Failure(Kind.CUT_PROMPT, "it cut the prompt short", reason=TOO_LONG)
+
+
+def least_tokens(messages: list[dict[str, Any]]) -> int:
+    """No usual tokenizer joins two words, or more than sixteen characters of unspaced text."""
+    return sum(max(len(word) // 16, 1) for own in messages for word in own["content"].split())
+
+
+def outcome_of(content: bytes, validator: Any) -> Stored | Failure:
+    """Of a reply that claims success. An answer that was cut off or refused is still one."""
+    if (answer := answer_in(content)) is None:
+        text = masked(content[:400].decode(errors="replace"))
+        return Failure(Kind.LOAD, f"a reply that is no chat completion: {text}")
+    if (fault := fault_in(answer)) == LOOPED:
+        return Failure(Kind.REQUEST, "its answers go round in loops", reason=LOOPED)
+    if fault or "tool_calls" in answer["message"]:
+        return answer
+    if not (text := text_and_reasoning(answer)[0]).strip():
+        return Failure(Kind.REQUEST, "its answers are empty", reason=EMPTY)
+    try:
+        if validator:
+            parse_answer(text, validator)
+    except ValueError:
+        words = "its answers don't fit `json_schema`, so it may ignore `response_format`"
+        return Failure(Kind.REQUEST, words, reason=INVALID)
+    return answer
 
 
 def seconds_to_wait(headers: Mapping[str, str]) -> float | None:
@@ -101,7 +132,7 @@ def answer_in(content: bytes) -> Stored | None:
         }
     except (ValueError, LookupError, TypeError, AttributeError):
         return None
-    return None if _WAS_BROKEN.search(end) else answer
+    return None if _WAS_BROKEN.search(end) or reply.get("error") or choice.get("error") else answer
 
 
 def _flat(message: dict[str, Any]) -> dict[str, Any]:
@@ -141,4 +172,4 @@ def fault_in(answer: Stored) -> str | None:
         return CUT_OFF
     if _WAS_REFUSED.search(answer["finish_reason"]) or "refusal" in answer["message"]:
         return REFUSED
-    return None
+    return LOOPED if answer["finish_reason"] == "repetition" else None

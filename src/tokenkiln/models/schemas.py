@@ -12,7 +12,12 @@ _NESTED = ("items", "prefixItems", "additionalProperties", "contains", "property
 _COMBINED = ("anyOf", "oneOf", "allOf", "not", "if", "then", "else")
 _VALUES = ("enum", "const", "default", "examples")
 _SCALAR = re.compile(r"(?:min|max|exclusiveM|unevaluated)\w+|multipleOf|uniqueItems|nullable")
-_FENCED = re.compile(r"```(?i:json)?\s*(.*?)\s*```", re.DOTALL)
+_NOT_STRICT = (
+    *("allOf", "oneOf", "not", "if", "dependentRequired", "dependentSchemas", "contains"),
+    *("patternProperties", "propertyNames", "minProperties", "maxProperties", "uniqueItems"),
+    *("prefixItems", "unevaluatedProperties", "unevaluatedItems"),
+)
+_FENCED = re.compile(r"```(?i:json)?(.*?)```(?=[ \t]*(?:\n|\Z)| \w)", re.DOTALL)
 
 
 def typed_schema(schema: Any) -> Any:
@@ -52,27 +57,35 @@ def validator_for(schema: dict[str, Any]) -> Any:
 
 
 def response_format(schema: dict[str, Any]) -> dict[str, Any]:
-    """OpenAI holds a model to a schema only in strict mode, which takes only closed ones."""
-    described = {"name": "answer", "schema": schema, "strict": _is_closed(schema)}
+    """OpenAI holds a model to a schema only in strict mode, which takes only closed objects."""
+    is_strict = schema.get("type") == "object" and "anyOf" not in schema and _is_closed(schema)
+    described = {"name": "answer", "schema": schema, "strict": is_strict}
     return {"type": "json_schema", "json_schema": described}
 
 
 def _is_closed(schema: Any) -> bool:
-    if isinstance(schema, list):
-        return all(map(_is_closed, schema))
-    if not isinstance(schema, dict):
-        return True
-    if schema.get("type") == "object":
+    if not isinstance(schema, dict) or not schema.keys().isdisjoint(_NOT_STRICT):
+        return False
+    kinds = schema.get("type", [])
+    kinds = kinds if isinstance(kinds, list) else [kinds]
+    if not kinds and schema.keys().isdisjoint(("anyOf", "$ref")):
+        return False
+    if "object" in kinds or "properties" in schema:
         needs_all = set(schema.get("required", ())) == set(schema.get("properties", ()))
         if not needs_all or schema.get("additionalProperties") is not False:
             return False
-    return all(map(_is_closed, schema.values()))
+    inner = [own for key in _BY_NAME for own in schema.get(key, {}).values()]
+    inner += [*schema.get("anyOf", ()), *[schema.get("items")] * ("array" in kinds)]
+    return all(map(_is_closed, inner))
 
 
 def parse_answer(text: str, validator: Any) -> Any:
     """Raises ValueError unless the text is JSON that fits."""
-    fenced = _FENCED.fullmatch(text.strip())
-    value = orjson.loads(fenced[1] if fenced else text)
+    try:
+        value = orjson.loads(text)
+    except orjson.JSONDecodeError:
+        [fenced] = _FENCED.findall(text)  # with two, neither is known to be the answer
+        value = orjson.loads(fenced)
     if not validator.is_valid(value):
         raise ValueError("it doesn't fit the schema")
     return value

@@ -3,11 +3,12 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from tokenkiln.base.replacing import Replacer
 from tokenkiln.base.settings import is_url
 
 _HOME = re.compile(r".*?/(?:home|Users)/[^/]+(?=/|$)")
@@ -21,11 +22,16 @@ class PublicPaths:
     folder: Path
     sources: Sequence[str] = ()
     """The paths and globs of the recipe's local sources."""
+    replaced: Mapping[str, str] = field(default_factory=dict)
+    """The recipe's `replace`, since a file's name may hold what the run removes."""
+
+    def replace(self, name: str) -> str:
+        return self._replacer(name) if self.replaced else name
 
     def of_file(self, name: str) -> str:
         """A source's file, which may be remote, or relative to the working directory."""
         if is_url(name) or not (name.startswith("/") or os.path.lexists(name)):
-            return name
+            return self.replace(name)
         return self._shown(os.path.abspath(name))
 
     def of_files(self, value: Any) -> Any:
@@ -52,6 +58,10 @@ class PublicPaths:
         return self._shown(os.path.abspath(value)) if _is_path(value) else value
 
     @cached_property
+    def _replacer(self) -> Replacer:
+        return Replacer(self.replaced)
+
+    @cached_property
     def _anchors(self) -> list[str]:
         roots = (_GLOB.sub("", os.path.abspath(source)) for source in self.sources)
         return [str(self.folder), *sorted(map(os.path.dirname, roots), key=len)]
@@ -60,7 +70,7 @@ class PublicPaths:
         homes = [os.path.expanduser("~"), *_HOME.findall(path)[:1]]
         home = max((own for own in homes if _is_under(path, own)), key=len, default="")
         anchor = next((own for own in self._anchors if _is_under(path, own)), os.path.dirname(path))
-        return os.path.relpath(path, max(anchor, home, key=len))
+        return self.replace(os.path.relpath(path, max(anchor, home, key=len)))
 
 
 def _is_under(path: str, folder: str) -> bool:

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,7 +23,7 @@ _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 def check_replaceable(output: Path, inputs: Iterable[Path] = ()) -> None:
-    """Refuse an output folder that holds an input, or anything that we didn't write."""
+    """Refuse an output folder that holds an input, or files but no data set of ours."""
     output = output.resolve()
     for path in inputs:
         if path.resolve().is_relative_to(output) or path.absolute().is_relative_to(output):
@@ -37,15 +38,44 @@ def check_replaceable(output: Path, inputs: Iterable[Path] = ()) -> None:
         raise RecipeError(f"The output {output} is a file. Choose a folder as `output`.")
     if has_versions(output):  # never replaced as a whole
         return
+    if not is_dataset(output) and (names := users_files(output)):
+        raise RecipeError(
+            f"The output {output} holds {names[0]}, and is not a tokenkiln data set. "
+            "Move its files away, or choose another `output`."
+        )
+
+
+def users_files(output: Path) -> list[str]:
+    """The files, links and empty folders that no run wrote, such as a LICENSE."""
     ours = {MANIFEST, *read_manifest(output)["files"]} if is_dataset(output) else set()
+    found = []
     for parent, folders, files in os.walk(output):
         links = [name for name in folders if Path(parent, name).is_symlink()]
-        for name in (Path(parent, each).relative_to(output).as_posix() for each in files + links):
-            if name not in ours and not _LITTER.fullmatch(name):
-                raise RecipeError(
-                    f"The output {output} holds {name}, which is not part of a tokenkiln data set, "
-                    "and would be lost. Move it away, or choose another `output`."
-                )
+        paths = [Path(parent, name) for name in files + links]
+        is_empty = ours and not (folders or files) and Path(parent) != output
+        found += [
+            path.relative_to(output).as_posix() for path in paths + [Path(parent)] * bool(is_empty)
+        ]
+    return [name for name in found if name not in ours and not _LITTER.fullmatch(name)]
+
+
+def _carry_over(output: Path, draft: Path) -> None:
+    for name in users_files(output) if is_dataset(output) else ():
+        old, new = output / name, draft / name
+        if old.is_dir() and not old.is_symlink():
+            new.mkdir(parents=True, exist_ok=True)
+        elif os.path.lexists(new):
+            raise RecipeError(f"{old} is yours, and the run would replace it. Move it away.")
+        else:
+            link_or_copy(old, new)
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        os.link(source, target, follow_symlinks=False)
+    except OSError:
+        shutil.copy2(source, target, follow_symlinks=False)
 
 
 def check_before_run(output: Path, inputs: Iterable[Path]) -> None:
@@ -102,6 +132,7 @@ def replacing(output: Path) -> Iterator[Path]:
         draft.mkdir()
         yield draft
         set_aside_edits(output, draft)
+        _carry_over(output, draft)
         if not output.exists():
             draft.rename(output)
         elif not _exchange(draft, output):

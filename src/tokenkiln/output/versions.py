@@ -1,7 +1,6 @@
 """Outputs with versions: immutable folders under versions/, and CURRENT, which is written last."""
 
 import os
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -9,16 +8,17 @@ from typing import Any, Protocol
 
 import orjson
 
-from tokenkiln.base.errors import RecipeError
 from tokenkiln.output.copying import CopyAll, copy_here
 from tokenkiln.output.folders import CURRENT, HISTORY, VERSION_NAME, VERSIONS, has_versions
 from tokenkiln.output.manifest import MANIFEST, is_dataset
 from tokenkiln.output.swapping import (
     check_replaceable,
     holds,
+    link_or_copy,
     publish_folder,
     replacing,
     sole_writer,
+    users_files,
 )
 from tokenkiln.store.files import FileRef, files_under, hash_file, remove
 from tokenkiln.store.workspace import Workspace
@@ -145,9 +145,7 @@ class FolderShelf:
     def discard(self, version: str) -> bool:
         folder = self.output / VERSIONS / version
         with sole_writer(folder):
-            try:
-                check_replaceable(folder)
-            except RecipeError:  # someone keeps files of their own in it
+            if users_files(folder):
                 return False
             with replacing(folder):  # so that a kill leaves no half of it
                 pass
@@ -161,15 +159,7 @@ class FolderShelf:
             versions = [hash_file(self.output / MANIFEST).digest] if is_dataset(self.output) else []
             for version in versions:
                 for name, path in files_under(self.output).items():
-                    _link_or_copy(path, draft / VERSIONS / version / name)
+                    link_or_copy(path, draft / VERSIONS / version / name)
                 (draft / CURRENT).write_text(f"{version}\n")
             (draft / HISTORY).write_bytes(_history_file(versions))
             check_replaceable(self.output)
-
-
-def _link_or_copy(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        target.hardlink_to(source)
-    except OSError:
-        shutil.copyfile(source, target)

@@ -8,13 +8,16 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
+from tokenkiln.base.replacing import Replacer
 from tokenkiln.base.settings import Count, Location, Settings, is_url
+from tokenkiln.conversations.conversation import each_string
 from tokenkiln.output.paths import PublicPaths
+from tokenkiln.recipes.nested_settings import rewritten
 from tokenkiln.recipes.recording import HIDDEN, without_removed_text
 from tokenkiln.recipes.sources import Source
 from tokenkiln.remote.urls import public_url
-from tokenkiln.sources.place import Place
-from tokenkiln.steps.builtin.replace import Replace, Replacements
+from tokenkiln.sources.place import Identity, Place
+from tokenkiln.steps.builtin.replace import Replace, Replacements, strings_of
 from tokenkiln.steps.parsing import AnyStep
 from tokenkiln.steps.step import Step
 
@@ -61,7 +64,9 @@ class Recipe(Settings):
         description="The columns that row formats carry beside the record: a list, or all.",
     )
     replace: Replacements = Field(
-        {}, title="Replace", description="Strings to replace in the text, the longest first."
+        {},
+        title="Replace",
+        description="Strings to replace in the text, the longest first; or a file of them.",
     )
     max_bad_fraction: float = Field(
         0.01,
@@ -152,7 +157,34 @@ class Recipe(Settings):
 
     @property
     def public_paths(self) -> PublicPaths:
-        return PublicPaths(self.folder, [s.local_path for s in self.all_sources if s.local_path])
+        paths = [source.local_path for source in self.all_sources if source.local_path]
+        # A letter or a mark that is replaced is no secret, and would only garble the names.
+        words = {k: v for k, v in self._replaced().items() if sum(map(str.isalnum, k)) >= 3}
+        return PublicPaths(self.folder, paths, words)
+
+    def _replaced(self) -> dict[str, str]:
+        steps = [step for source in self.all_sources for step in source.steps]
+        steps += [step for _, step in self.cleaning_steps()]
+        lists = (strings_of(step.strings) for step in steps if isinstance(step, Replace))
+        return {old: new for strings in lists for old, new in strings.items()}
+
+    def without_replaced(self) -> Self:
+        """The recipe's own text that goes into the records loses what `replace` names, too."""
+        if not (strings := self._replaced()):
+            return self
+        change = Replacer(strings)
+        recipe = rewritten(
+            self,
+            lambda owner, key, text: (
+                change(text)
+                if isinstance(owner, Identity) or (owner is self and key == "system")
+                else text
+            ),
+        )
+        if variables := getattr(self, "template_variables", None):
+            values = {name: each_string(value, change) for name, value in variables.items()}
+            recipe = recipe.model_copy(update={"template_variables": values})
+        return recipe
 
     @property
     def all_sources(self) -> Sequence[Place]:

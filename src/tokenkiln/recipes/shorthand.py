@@ -74,7 +74,7 @@ class _Function(Step):
 
     def operations(self, run: Run) -> Sequence[Operation]:
         function, _ = run.call("find function", "", find_function, self.function)
-        return [JudgingRecords(function, None, {})]
+        return [JudgingRecords(function.in_this_environment(), None, {})]
 
 
 @dataclass(frozen=True)

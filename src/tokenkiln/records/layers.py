@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tokenkiln.records.ledger import VERDICTS, Ledger, dropped_indexes, verdicts_of
+from tokenkiln.records.ledger import BAD_ROW, VERDICTS, Ledger, dropped_indexes, verdicts_of
 from tokenkiln.records.ragged import Array
 from tokenkiln.records.shards import Shard
 from tokenkiln.records.views import GROUP, Overlay, View
@@ -26,6 +26,18 @@ class LayerWriter(Ledger):
         self.folder = out
         self._columns: list[tuple[str, bool, bool]] = []
         self._changed: list[Array] = []
+        self._problems: list[tuple[int, Exception | str]] = []
+        self._stop: int | None = None
+
+    def stop_at(self, index: int) -> None:
+        """Leave the rows from this one on to another job, with any verdicts on them."""
+        self._stop = index
+        self._problems = [own for own in self._problems if own[0] < index]
+        self._forget_from(index)
+
+    def reject(self, index: int, reason: Exception | str) -> None:
+        self.drop(index, BAD_ROW)
+        self._problems.append((index, reason))
 
     def write(
         self, column: str, indexes: Array, values: Sequence[Any] | Any, *, is_measure: bool = False
@@ -54,7 +66,9 @@ class LayerWriter(Ledger):
     def close(self) -> Facts:
         if self._changed and not (self.folder / _PARENTS).exists():
             np.unique(np.concatenate(self._changed)).tofile(self.folder / _CHANGED)
-        return super().close() | {"layers": self._columns}
+        for index, reason in self._problems:
+            self._explain(index, reason)
+        return super().close() | {"layers": self._columns, "stop": self._stop}
 
 
 @dataclass(frozen=True)

@@ -47,8 +47,18 @@ class Ledger:
     def reject(self, index: int, reason: Exception | str) -> None:
         """Drop a bad row, and say what is wrong with it."""
         self.drop(index, BAD_ROW)
+        self._explain(index, reason)
+
+    def _explain(self, index: int, reason: Exception | str) -> None:
         if self._out is not None:
             self._append(_REJECTED, index, _readable(str(reason)))
+
+    def _forget_from(self, index: int) -> None:
+        earlier = [own for own in zip(self._indexes, self._codes, strict=True) if own[0] < index]
+        self._indexes, self._codes = (
+            array(t, (own[n] for own in earlier)) for n, t in enumerate("qI")
+        )
+        self.dropped = Counter(map(list(self._code_of).__getitem__, self._codes))
 
     def hold(self, index: int, row: Row | str) -> None:
         """Keep a dropped row that is in no shard, or its text, for `dropped_output`."""

@@ -82,7 +82,7 @@ class Rows:
             return _as_strings(whole)
         if "." in column:
             return of_texts(self.values(column))
-        if self.table is not None and column in self.table.column_names:
+        if self.table is not None and column in self.table_columns:
             texts, chosen = _as_strings(self.table[column].combine_chunks()), self.indexes.copy()
         else:
             indexes, texts = _parsed_strings(self.view.shard, column)
@@ -103,17 +103,13 @@ class Rows:
         """In the type that a table or a step gave it, or else in the type of its values."""
         if (whole := self._from_one_layer(column)) is not None:
             return whole
-        if (
-            self.table is not None
-            and column in self.table.column_names
-            and not self._layers(column)
-        ):
+        if self.table is not None and column in self.table_columns and not self._layers(column):
             return take(self.table[column].combine_chunks(), self.indexes)
         return to_column(self.values(column), self.type_of(column))
 
     def type_of(self, column: str) -> pa.DataType | None:
         """What a table or a step first gave it, if that says more than JSON does."""
-        if self.table is not None and column in self.table.column_names:
+        if self.table is not None and column in self.table_columns:
             return self.table.schema.field(column).type
         kinds = (read_column(overlay.file.path)[1].type for overlay in self._layers(column))
         return next((kind for kind in kinds if kind not in (pa.null(), pa.json_())), None)
@@ -139,6 +135,15 @@ class Rows:
         pairs = (((name, value_at(row, name), row) for name in columns) for row in rows)
         return [{name: v for name, v, row in own if name in row or v is not None} for own in pairs]
 
+    def is_flat(self, column: str) -> bool:
+        """Whether it is known, without a look at the rows, to hold no list or object."""
+        if not all(overlay.is_text for overlay in self._layers(column)):
+            return False
+        if self.table is not None and column in self.table_columns:
+            kind = self.table.schema.field(column).type
+            return not (kind.num_fields or isinstance(kind, pa.JsonType))
+        return self.view.prototype is not None
+
     def is_layered(self, column: str) -> bool:
         return bool(self._layers(column))
 
@@ -147,6 +152,10 @@ class Rows:
         """The whole shard, if it is an Arrow table."""
         shard = self.view.shard
         return read_table(shard.read()) if shard.container == "arrow" else None
+
+    @cached_property
+    def table_columns(self) -> set[str]:
+        return set() if self.table is None else set(self.table.column_names)
 
     def _base(self) -> list[Row]:
         return list(map(parsed(self.view.shard)[0].__getitem__, self.indexes.tolist()))
@@ -158,7 +167,14 @@ class Rows:
         return mine, take(column, theirs)
 
     def _layers(self, column: str) -> list[Overlay]:
-        return [overlay for overlay in self.view.overlays if overlay.column == column]
+        return self._by_column.get(column, [])
+
+    @cached_property
+    def _by_column(self) -> dict[str, list[Overlay]]:
+        layers: dict[str, list[Overlay]] = {}
+        for overlay in self.view.overlays:
+            layers.setdefault(overlay.column, []).append(overlay)
+        return layers
 
     def _from_one_layer(self, column: str) -> pa.Array | None:
         if not (layers := self._layers(column)):

@@ -13,6 +13,7 @@ from tokenkiln.records.rows import Row, value_at
 from tokenkiln.records.shards import Shard
 from tokenkiln.store.files import UNKEYED, FileRef
 
+_NO_END = 2**62
 GROUP = "\0group"
 """A hidden column: the hash that decides a row's split, where its own text doesn't."""
 
@@ -43,6 +44,8 @@ class View:
     shard: Shard
     overlays: tuple[Overlay, ...] = ()
     verdicts: tuple[FileRef, ...] = ()
+    window: tuple[int, int] = (0, _NO_END)
+    """The indexes that it covers. A step that makes much of its rows divides a view."""
     file: str = field(default="", metadata=UNKEYED)
     surveyed: Mapping[str, bool] = field(default_factory=dict, metadata=UNKEYED)
     """The columns in the file's first rows, and whether each holds text."""
@@ -87,7 +90,16 @@ class View:
         """Of the rows that are left, in a view that has been scanned."""
         assert self.readable
         good = np.fromfile(self.readable.path, np.int64)
+        good = good[slice(*np.searchsorted(good, self.window))]
         return good[~np.isin(good, dropped_indexes(self.verdicts))]
+
+    def divided_at(self, index: int) -> tuple["View", "View"]:
+        def part(*window: int) -> View:
+            view = replace(self, window=(window[0], window[1]))
+            total = len(replace(view, verdicts=self.verdicts[: self.lasting]).indexes())
+            return replace(view, count=len(view.indexes()), total=total)
+
+        return part(self.window[0], index), part(index, self.window[1])
 
     def place(self, index: int) -> str:
         return str(self.shard.position(index))
@@ -96,7 +108,7 @@ class View:
         self, ledger: Ledger, split_by: str | None = None, *, exact: bool = False
     ) -> Iterator[tuple[int, Row]]:
         """The rows that are left. One has GROUP if `split_by` or a step decides its split."""
-        if not (self.overlays or self.verdicts or split_by):
+        if not (self.overlays or self.verdicts or split_by or self.readable):
             return self.shard.rows(ledger, exact=exact)
         return self._layered_rows(
             self.shard.rows(ledger, exact=exact or bool(split_by)), ledger, split_by
@@ -108,7 +120,7 @@ class View:
         gone = set(dropped_indexes(self.verdicts).tolist())
         layers = [(overlay.column, overlay.values()) for overlay in self.overlays]
         for index, row in rows:
-            if index in gone:
+            if index in gone or not self.window[0] <= index < self.window[1]:
                 continue
             # Its first value, so that no cleaning moves a record.
             group = value_at(row, split_by) if split_by else None

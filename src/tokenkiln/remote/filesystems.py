@@ -64,7 +64,7 @@ def copy_url(url: str, folder: Path, wanted: Callable[[str], bool] = lambda name
     return folder
 
 
-def list_url(url: str) -> dict[str, RemoteFile]:
+def list_url(url: str, *, is_crawl: bool = False) -> dict[str, RemoteFile]:
     """The files of a folder or a glob, by sorted relative name. A lone file has the name ''."""
     if was_redacted(url):
         raise RecipeError(
@@ -72,7 +72,7 @@ def list_url(url: str) -> dict[str, RemoteFile]:
             "Give the whole URL, or put the credentials in the environment."
         )
     if is_http(url) and ("?" in url or not (url.endswith("/") or "*" in url)):
-        return {"": probe(url)}
+        return {"": probe(url, is_crawl=is_crawl)}
     with _explained(url):
         filesystem, path = _open(url)
         if is_http(url):  # fsspec leaves out a page that fails, and passes on_error down no level

@@ -17,13 +17,15 @@ from tokenkiln.base.errors import RecipeError, TokenkilnError, TransientError
 from tokenkiln.base.version import VERSION
 from tokenkiln.remote.downloading import RemoteFile
 from tokenkiln.remote.urls import public_url, scrub, unsigned
-from tokenkiln.store.files import digest_json
+from tokenkiln.store.files import UNKEYED, digest_json
 from tokenkiln.store.workspace import changed_while_reading
 
 UNVERSIONED = "unversioned-"
 MISSING = (404, 410)
 MOST_WAITS = 5
 LONGEST_WAIT_SECONDS = 3600
+_CRAWL_WAITS = {403: (12, 10.0)} | dict.fromkeys((429, 500, 502, 503, 504), (1000, 1.0))
+"""Tries, and the seconds between them. Common Crawl advises so many; its 403 is a rate limit."""
 
 logging.getLogger("httpx").setLevel(logging.WARNING)  # at INFO, it logs whole URLs
 
@@ -37,6 +39,7 @@ class WebFile(RemoteFile):
     url: str = field(repr=False)
     validator: str | None = None
     """The ETag or Last-Modified value that the file had when it was listed."""
+    is_crawl: bool = field(default=False, metadata=UNKEYED)
 
     def fetch(self, target: Path) -> None:
         if not (self.checksum or self.validator):  # nothing would show a join of two versions
@@ -52,7 +55,7 @@ class WebFile(RemoteFile):
 
     def _fetch_from(self, start: int, target: Path) -> None:
         headers = {"Range": f"bytes={start}-"} if start else {}
-        with _request("GET", self.url, headers, allow=(416,) if start else ()) as response:
+        with _request("GET", self.url, headers, (416,) if start else (), self.is_crawl) as response:
             if response.status_code == 416:  # we hold all of it, or too much: the checks will tell
                 return
             if self.validator and _validator(response) not in (None, self.validator):
@@ -64,18 +67,25 @@ class WebFile(RemoteFile):
                     file.write(block)
 
 
-def probe(url: str) -> WebFile:
+def probe(url: str, *, is_crawl: bool = False) -> WebFile:
     """What the server says of a file, without its body."""
-    with _request("HEAD", url, allow=(400, 401, 403, 404, 405, 501)) as response:
+    with _request("HEAD", url, allow=(400, 401, 403, 404, 405, 501), is_crawl=is_crawl) as response:
         pass
     if response.is_error:  # a signed URL is often good for GET alone
-        with _request("GET", url) as response:
+        with _request("GET", url, is_crawl=is_crawl) as response:
             pass
     length = response.headers.get("Content-Length", "")
     size, validator = int(length) or None if length.isdecimal() else None, _validator(response)
     known = digest_json([unsigned(url), validator, size])
     version = known if validator else UNVERSIONED + uuid.uuid4().hex
-    return WebFile(name=public_url(url), url=url, size=size, version=version, validator=validator)
+    return WebFile(
+        name=public_url(url),
+        url=url,
+        size=size,
+        version=version,
+        validator=validator,
+        is_crawl=is_crawl,
+    )
 
 
 def read_page(url: str, absent: tuple[int, ...] = MISSING) -> str | None:
@@ -98,7 +108,11 @@ def _user_agent() -> str:
 
 @contextmanager
 def _request(
-    method: str, url: str, headers: Mapping[str, str] | None = None, allow: tuple[int, ...] = ()
+    method: str,
+    url: str,
+    headers: Mapping[str, str] | None = None,
+    allow: tuple[int, ...] = (),
+    is_crawl: bool = False,
 ) -> Iterator[httpx.Response]:
     # Unencoded, so that sizes and ranges count the file's own bytes.
     sent = {"User-Agent": _user_agent(), "Accept-Encoding": "identity", **(headers or {})}
@@ -109,7 +123,11 @@ def _request(
                     if response.is_success or response.status_code in allow:
                         yield response
                         return
-                time.sleep(_seconds_to_wait(response, url, waits))
+                tries, pause = _CRAWL_WAITS.get(response.status_code, (0, 0))
+                is_routine = is_crawl and waits < tries and "Retry-After" not in response.headers
+                time.sleep(
+                    pause if is_routine else _seconds_to_wait(response, url, waits, is_crawl)
+                )
     except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.TooManyRedirects) as error:
         raise RecipeError(f"Can't use {public_url(url)}: {scrub(error, url)}") from None
     except httpx.RequestError as error:
@@ -119,10 +137,15 @@ def _request(
         ) from None
 
 
-def _seconds_to_wait(response: httpx.Response, url: str, waits: int) -> float:
+def _seconds_to_wait(response: httpx.Response, url: str, waits: int, is_crawl: bool) -> float:
     """What Retry-After asks for. Any other failure is raised."""
     status = response.status_code
     answer = f"{public_url(url)} answered {status} {response.reason_phrase}"
+    if is_crawl and status == 403:
+        raise TokenkilnError(
+            f"{answer}. Common Crawl answers so when it limits an address's rate. "
+            "Run again later, with fewer --workers."
+        )
     if status < 500 and status not in (408, 429):
         remedy = "the credentials" if status in (401, 403) else "the URL"
         raise RecipeError(f"{answer}. Check {remedy}.")

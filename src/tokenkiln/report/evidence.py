@@ -107,8 +107,9 @@ def without_rows(value: Any) -> Any:
         return list(map(without_rows, value))
     if not isinstance(value, dict):
         return value
-    # Labels are values of rows, such as authors. Those of a language model's fixed list are not.
-    hidden = _FROM_ROWS if value.get("column") == "language" else (*_FROM_ROWS, "labels")
+    if value.get("is_measure") is False:  # a source's own column, whose extremes are rows' values
+        return {key: value[key] for key in ("step", "column", "is_sample", "rows")} | {"cuts": []}
+    hidden = (*_FROM_ROWS, "inside", "outside")
     return {key: without_rows(own) for key, own in value.items() if key not in hidden}
 
 
@@ -187,7 +188,9 @@ def _added_figures(layers: Sequence[Layer]) -> list[str]:
 def _chart(step: str, column: str, views: list[View], rules: list[Rule]) -> tuple[Facts, Measured]:
     is_layered = any(view.only([column]).overlays for view in views)
     chosen = _spread(views, _CHARTED_LAYERS if is_layered else _CHARTED_SHARDS)
-    head = {"step": step, "column": column, "is_sample": len(chosen) < len(views)}
+    head: Facts = {"step": step, "column": column, "is_sample": len(chosen) < len(views)}
+    layers = [view.only([column]).overlays for view in views]
+    head["is_measure"] = all(own and all(layer.is_measure for layer in own) for own in layers)
     return head, Measured(column, chosen, rules)
 
 

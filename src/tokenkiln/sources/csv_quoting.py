@@ -12,7 +12,7 @@ from tokenkiln.base.streams import HEAD_BYTES, bounded_lines
 from tokenkiln.records.rows import BadRow, too_large
 
 _Line = tuple[int, str | None]
-_Rows = Iterator[tuple[int, list[str] | BadRow]]
+Rows = Iterator[tuple[int, list[str] | BadRow]]
 _QUOTED_OR_BACKSLASH = re.compile(r'(?s)("(?:[^"\\]++|\\.)*+"?)|\\')
 _QUOTED_TSV_CELL = re.compile(r'(?<![^\t\r\n])"(?:[^"]++|"")*+(?:"(?![^\t\r\n])|\Z)')
 _MOST_BROKEN_LINES = 1000
@@ -30,7 +30,7 @@ class Dialect:
     """How many cells a row has, once that is known."""
 
 
-def split_rows(text: TextIO, dialect: Dialect, most: int) -> _Rows:
+def split_rows(text: TextIO, dialect: Dialect, most: int) -> Rows:
     """Rows that aren't blank. Every line of a broken one is read as a row, or reported."""
     lines = bounded_lines(text, most)
     again: deque[_Line] = deque()
@@ -104,7 +104,7 @@ def _rest_of_cell(
     dialect: Dialect,
     most: int,
     broke_at_once: bool,
-) -> _Rows:
+) -> Rows:
     """Where a broken cell closes before another opens, the lines up to there may be parts of it."""
     edge = re.escape(dialect.delimiter)
     opens = re.compile(rf'(?:^|{edge})"(?!["\r\n]|{edge}|$)')

@@ -54,9 +54,9 @@ def wrapper_key(whole: Row, field: str | None) -> str | None:
 def _holds_records(key: str, items: list[Any], field: str | None, own_texts: list[str]) -> bool:
     first, is_usual = items[0], key.lower().rpartition(".")[2] in WRAPPERS
     if not isinstance(first, dict) or is_message(first):
-        return is_usual and isinstance(first, str) and len(str(items)) > sum(map(len, own_texts))
-    if _is_record(first, field):  # unless they only annotate a text, as entities do
-        return is_usual or len(str(items)) > 4 * sum(map(len, own_texts)) + 256 * bool(own_texts)
+        return is_usual and isinstance(first, str)
+    if _is_record(first, field):
+        return True
     is_flat = not any(isinstance(v, list) and v and isinstance(v[0], dict) for v in first.values())
     return is_usual and is_flat and not own_texts
 

@@ -18,6 +18,10 @@ from tokenkiln.store.workspace import Entry
 if TYPE_CHECKING:
     import pyarrow as pa
 
+READING_OPTIONS = (
+    *("encoding", "delimiter", "column_names", "records", "text_unit", "extractor"),
+    *("variant", "keep_closing_sections", "templates"),
+)
 BuildAll = Callable[[Iterable[Job]], list[Entry]]
 
 
@@ -56,6 +60,8 @@ class Reader(Versioned):
     name: ClassVar[str]
     suffixes: ClassVar[tuple[str, ...]] = ()
     """In lower case, with the dot, and without that of any compression."""
+    options: ClassVar[tuple[str, ...] | None] = None
+    """Which of `READING_OPTIONS` it heeds. None is any."""
     is_typed: ClassVar[bool] = True
     """False if numbers and dates come as strings, as in CSV."""
     container: ClassVar[Literal["jsonl", "arrow"]] = "jsonl"

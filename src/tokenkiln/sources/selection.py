@@ -13,6 +13,7 @@ from tokenkiln.sources.reader import READERS
 ALL_SPLITS, HELD_OUT = "all", "held-out"
 """What `split` may be, beside a split's name. Held out is all but train, or train if no other."""
 DUMP_INDEX = "-multistream-index"
+_ALSO_AMONG_DOCUMENTS = ("text", "csv", "tsv", "json")
 _COMPRESSION = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd)$")
 _PAGE_RANGE = re.compile(r"-p[0-9]+p[0-9]+$")  # as in pages-articles1.xml-p1p41242.bz2
 _README = re.compile(r"(?i)(readme|licen[cs]e)(\.\w+)?")
@@ -102,8 +103,22 @@ def data_among(names: Iterable[str], source: Place, *, or_documents: bool = True
     if is_document(source.format):
         return documents or known
     documents = _without_site_assets(documents)
-    has_more_than_readme = not all(_README.fullmatch(n.rpartition("/")[2]) for n in documents)
-    return data or (documents if or_documents and has_more_than_readme else [])
+    others = [name for name in documents if not _README.fullmatch(name.rpartition("/")[2])]
+    if or_documents:
+        _refuse_mixture(data, others)
+    return data or (documents if or_documents and others else [])
+
+
+def _refuse_mixture(data: list[str], documents: list[str]) -> None:
+    """Scripts and notes lie beside a data set, and small tables and lists among documents."""
+    if any(format_of(name) not in _ALSO_AMONG_DOCUMENTS for name in data):
+        documents = [name for name in documents if format_of(name) not in ("code", "markdown")]
+    if data and documents:
+        examples = (f"'*{os.path.splitext(names[0])[1]}'" for names in (data, documents))
+        raise RecipeError(
+            f"The source holds both files of records, such as {data[0]}, and documents, such as "
+            f"{documents[0]}. Say which to read with its `include`: {' or '.join(examples)}."
+        )
 
 
 def _without_site_assets(documents: list[str]) -> list[str]:

@@ -3,21 +3,26 @@
 import os
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tokenkiln.base.errors import DataError
 from tokenkiln.base.streams import compression_of, open_bytes
 from tokenkiln.records.arrow_rows import BATCH_ROWS
+from tokenkiln.records.arrow_types import leaves, without_unused, without_views
 from tokenkiln.records.rows import Reading
+from tokenkiln.sources.fields import TEXT_FIELDS
 from tokenkiln.store.files import BLOCK_BYTES
 
 _BATCH_BYTES = 8 * BLOCK_BYTES
 _LONG_VALUE, _LARGE_DICTIONARY = 4096, 2 * BLOCK_BYTES
+_AS_STRING = {pa.binary(): pa.string(), pa.large_binary(): pa.large_string()}
 _OFFSETS = {"string": "i", "binary": "i", "large_string": "q", "large_binary": "q"}
 
 
@@ -28,8 +33,11 @@ def read_batches(path: Path, reading: Reading, scratch: Path) -> Iterator[pa.Rec
         path = scratch
     try:
         with pa.OSFile(os.fsencode(path)) as file:
+            texts = None
             for batch in (_parquet if reading.format == "parquet" else _arrow)(file, reading):
-                yield _with_partition(_compact(batch), reading)
+                batch = without_views(batch)
+                texts = _binary_texts(batch, reading) if texts is None else texts
+                yield _with_partition(_compact(_as_strings(batch, texts)), reading)
     except (pa.ArrowException, OSError) as error:
         if getattr(error, "errno", None):
             raise
@@ -41,20 +49,61 @@ def read_batches(path: Path, reading: Reading, scratch: Path) -> Iterator[pa.Rec
 def _parquet(file: Any, reading: Reading) -> Iterator[pa.RecordBatch]:
     options = {"buffer_size": BLOCK_BYTES, "pre_buffer": False}
     reader = pq.ParquetFile(file, **options)
-    if not reader.metadata.num_rows:
+    groups = list(map(reader.metadata.row_group, range(reader.num_row_groups)))
+    filled = [at for at, group in enumerate(groups) if group.num_rows]  # the footer's sum may lie
+    if not filled:
         return
+    if _has_far_timestamps(file, reader):
+        reader = pq.ParquetFile(file, coerce_int96_timestamp_unit="us", **options)
     # One row, still encoded, shows the dictionaries: a value stored once may fill every row.
     schema = reader.schema_arrow
-    strings = [each.name for each in schema if _is_variable(each.type)]
+    chunks = map(groups[filled[0]].column, range(reader.metadata.num_columns))
+    deltas = {own.path_in_schema for own in chunks if "DELTA" in "".join(own.encodings)}
+    strings = [own.name for own in schema if _is_variable(own.type) and own.name not in deltas]
     probe = pq.ParquetFile(file, metadata=reader.metadata, read_dictionary=strings, **options)
-    first = next(probe.iter_batches(1, columns=strings, use_threads=False)) if strings else None
+    first = next(probe.iter_batches(1, filled, strings, use_threads=False)) if strings else None
     unused, most_rows = _plan(first, schema.names, reading)
     columns = [name for name in schema.names if name not in unused] if unused else None
-    for index in range(reader.num_row_groups):
-        group = reader.metadata.row_group(index)
+    for index in filled:
+        group = groups[index]
         fitting = _BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1)
         rows = max(1, min(most_rows, fitting))
         yield from reader.iter_batches(rows, [index], columns, use_threads=False)
+
+
+def _has_far_timestamps(file: Any, reader: pq.ParquetFile) -> bool:
+    """Spark's INT96 is read as nanoseconds, which hold only the years 1678 to 2261."""
+    paths = [own.path for own in reader.schema if own.physical_type == "INT96"]
+    coarse = pq.ParquetFile(file, metadata=reader.metadata, coerce_int96_timestamp_unit="s")
+    columns = list({path.partition(".")[0] for path in paths} | set(paths))
+    for batch in coarse.iter_batches(columns=columns, use_threads=False) if paths else ():
+        for leaf in (leaf for column in batch.columns for leaf in leaves(column)):
+            if leaf.type == pa.timestamp("s"):
+                ends = pc.min_max(leaf.cast(pa.int64())).as_py().values()
+                if any(abs(end or 0) >= 2**63 // 10**9 for end in ends):
+                    return True
+    return False
+
+
+def _binary_texts(batch: pa.RecordBatch, reading: Reading) -> list[str]:
+    """Some writers don't mark strings. The text's column is meant, or all if none is marked."""
+    wanted = {*TEXT_FIELDS, (reading.header_hint or "text").lower()}
+    has_strings = any(str(own.type).endswith("string") for own in batch.schema)
+    names = []
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        if column.type in _AS_STRING and (not has_strings or name.strip().lower() in wanted):
+            with suppress(pa.ArrowInvalid):
+                column.drop_null()[:1].cast(_AS_STRING[column.type])
+                names.append(name)
+    return names
+
+
+def _as_strings(batch: pa.RecordBatch, names: list[str]) -> pa.RecordBatch:
+    """Unchecked, so that a value which isn't UTF-8 makes only its own row bad."""
+    for name in names:
+        at, column = batch.schema.get_field_index(name), batch[name]
+        batch = batch.set_column(at, name, column.view(_AS_STRING[column.type]))
+    return batch
 
 
 def _arrow(file: Any, reading: Reading) -> Iterator[pa.RecordBatch]:
@@ -102,11 +151,9 @@ def _longest(values: pa.Array) -> int:
 
 def _compact(batch: pa.RecordBatch) -> pa.RecordBatch:
     """Or every shard would carry the whole of a large dictionary."""
-    for at, column in enumerate(batch.columns):
-        if isinstance(column, pa.DictionaryArray) and column.dictionary.nbytes > _LARGE_DICTIONARY:
-            own = column.dictionary_decode().dictionary_encode().cast(column.type)
-            batch = batch.set_column(at, batch.schema.field(at), own)
-    return batch
+    held = (leaf for column in batch.columns for leaf in leaves(column))
+    sizes = (own.dictionary.nbytes for own in held if isinstance(own, pa.DictionaryArray))
+    return without_unused(batch) if max(sizes, default=0) > _LARGE_DICTIONARY else batch
 
 
 def _with_partition(batch: pa.RecordBatch, reading: Reading) -> pa.RecordBatch:

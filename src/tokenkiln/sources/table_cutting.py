@@ -2,13 +2,13 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
 
 from tokenkiln.records.arrow_rows import batch_rows, fingerprint
+from tokenkiln.records.arrow_types import without_unused
 from tokenkiln.records.cutting import best_end, size_bounds
 
 
@@ -49,8 +49,7 @@ def _serialize(table: pa.Table) -> bytes:
     every_row = [None, pa.py_buffer(np.arange(len(table)))]  # pa.array would import pandas
     indexes = pa.Array.from_buffers(pa.int64(), len(table), every_row)
     copied = pa.concat_batches(table.to_batches())
-    with suppress(pa.ArrowNotImplementedError):
-        copied = copied.take(indexes)
+    copied = without_unused(copied.take(indexes))
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_batch(copied)

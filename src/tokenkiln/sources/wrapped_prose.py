@@ -10,6 +10,13 @@ _UNSPACED = re.compile(r"[\u2e80-\u9fff\uff00-\uffef]")
 _NARROWEST, _WIDEST = 28, 200
 
 
+def has_paragraphs(head: str) -> bool:
+    """Whether a blank line follows a sentence, or parts every line from the next."""
+    blocks = [block.strip() for block in re.split(r"\n\s*\n", head.strip())]
+    is_double_spaced = len(blocks) > 2 and not any("\n" in block for block in blocks)
+    return is_double_spaced or any(_ENDS_SENTENCE.search(block[-5:]) for block in blocks[:-1])
+
+
 def is_wrapped(head: str) -> bool:
     """Wrapped lines stop in mid-sentence, and only where the next word wouldn't have fitted."""
     lines = [line.rstrip() for line in head.split("\n", 2000)[:2000]]

@@ -1,9 +1,9 @@
 """What an operation is given: a shard's rows, and the layer to write over them."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +25,9 @@ from tokenkiln.steps.words import in_parts
 from tokenkiln.store.stages import Facts
 
 __all__ = ["Batch", "TextChange", "each_text", "in_parts"]
+Result = TypeVar("Result")
 _NAMES_LISTED = 99
+_LAYER_BYTES, _ROW_COST = 48 * 2**20, 128
 
 
 class Batch(Rows):
@@ -81,6 +83,13 @@ class Batch(Rows):
                 return texts
         return of_texts(list(map(own_text, self.records)))
 
+    def spelling(self, column: str) -> str:
+        """The rows' own name for a column, where they have it in one other letter case."""
+        if self.is_layered(column) or column in (names := self.names()):
+            return column
+        alike = [name for name in names if name.strip().lower() == column.strip().lower()]
+        return alike[0] if len(alike) == 1 else column
+
     def require(self, columns: Collection[str]) -> None:
         """The run fails if no row of any shard has one of these."""
         laid = {overlay.column for overlay in self.view.overlays}
@@ -127,8 +136,10 @@ class Batch(Rows):
         if columns is None and field is None:
             rows = self.dicts()
             depth = Reach.EVERYTHING if reach is None else reach
-            own = [list(dict.fromkeys([*self.form.text_columns(r, depth), *more])) for r in rows]
-            return self.update(changed_rows(rows, own, change, reach))
+            own = [self.form.text_columns(row, depth) for row in rows]
+            others = [[name for name in more if name not in names] for names in own]
+            return self.update(changed_rows(rows, own, change, reach, others))
+        texts = set(columns or filter(None, [field]))
         nested: dict[int, list[str]] = {}
         for name in dict.fromkeys([*(columns or filter(None, [field])), *more]):
             strings = self.strings(name)
@@ -140,9 +151,11 @@ class Batch(Rows):
             for position in np.flatnonzero(~is_flat).tolist():
                 nested.setdefault(position, []).append(name)
         if nested:
-            indexes, own = self.indexes[sorted(nested)], [nested[at] for at in sorted(nested)]
+            indexes, names = self.indexes[sorted(nested)], [nested[at] for at in sorted(nested)]
             rows = Rows(self.view, indexes).dicts()
-            self._write_rows(indexes, changed_rows(rows, own, change, reach))
+            own = [[name for name in row if name in texts] for row in names]
+            others = [[name for name in row if name not in texts] for row in names]
+            self._write_rows(indexes, changed_rows(rows, own, change, reach, others))
         return None
 
     def keep_lines(
@@ -172,8 +185,22 @@ class Batch(Rows):
         rows = Rows(self.view, self.indexes[at]).dicts()
         return self._write_rows(self.indexes[at], list(map(form.holding, rows, new.to_pylist())))
 
-    def expand(self, made: Sequence[Sequence[Row]], reason: str) -> None:
+    def until_full(self, results: Iterable[Result]) -> list[Result]:
+        """A result for each row, until they fill a layer. Further rows are left to another job."""
+        taken, size = [], 0
+        for result in results:
+            taken.append(result)
+            rows = len(result) if isinstance(result, list) else 1
+            size += len(dump_json(result, str)) + _ROW_COST * rows
+            if size > _LAYER_BYTES and len(taken) < len(self):
+                self.layer.stop_at(int(self.indexes[len(taken)]))
+                self.indexes = self.indexes[: len(taken)]
+                break
+        return taken
+
+    def expand(self, lists: Iterable[list[Row]], reason: str) -> None:
         """Replace each row by its own list of rows. One that has none is dropped for `reason`."""
+        made = lists if isinstance(lists, list) else self.until_full(lists)
         counts = np.array(list(map(len, made)), np.int64)
         self.drop(reason, counts == 0)
         parents, rows = np.repeat(np.arange(len(self)), counts), [r for own in made for r in own]
@@ -188,8 +215,7 @@ class Batch(Rows):
     def _write_rows(
         self, indexes: Array, rows: Sequence[Mapping[str, Any]], parents: Array | None = None
     ) -> None:
-        for name in dict.fromkeys(name for row in rows for name in row):
-            having = [at for at, row in enumerate(rows) if name in row]
+        for name, having in _in_each_rows_order(rows):
             values = [rows[at][name] for at in having]
             if parents is not None and self.view.shard.container != "jsonl":
                 inherited = self.values(name)
@@ -213,6 +239,28 @@ class Batch(Rows):
             except (BadRow, Dropped):
                 groups.append(xxh3_64_intdigest(dump_json(row, str)))
         return groups
+
+
+def _in_each_rows_order(rows: Sequence[Mapping[str, Any]]) -> list[tuple[str, list[int]]]:
+    """Columns and the rows that have them. A name recurs where rows order their keys otherwise.
+
+    So a row's keys keep their order, whichever rows share its shard.
+    """
+    columns: list[tuple[str, list[int]]] = []
+    places: dict[str, list[int]] = {}
+    known: dict[tuple[str, ...], list[list[int]]] = {}
+    for at, row in enumerate(rows):
+        if (lists := known.get(names := tuple(row))) is None:
+            lists, last = known.setdefault(names, []), -1
+            for name in names:
+                last = next((own for own in places.get(name, ()) if own > last), len(columns))
+                if last == len(columns):
+                    places.setdefault(name, []).append(last)
+                    columns.append((name, []))
+                lists.append(columns[last][1])
+        for having in lists:
+            having.append(at)
+    return columns
 
 
 def each_text(change: Callable[[str], str], sieve: str = "") -> TextChange:

@@ -1,21 +1,23 @@
 """Calling a function of the user's on each row, and checking what it gives."""
 
 import copy
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from tokenkiln.base.errors import DataError
 from tokenkiln.conversations.walking import Reach, change_row, texts_of
 from tokenkiln.conversations.wording import own_text
+from tokenkiln.records.account import Account
+from tokenkiln.records.layers import Layer
 from tokenkiln.records.rows import BadRow, Dropped, Row, as_json, dump_json, without_nulls
 from tokenkiln.records.views import View
 from tokenkiln.steps.arguments import typed
-from tokenkiln.steps.file_reads import still_hold
+from tokenkiln.steps.file_reads import first_change
 from tokenkiln.steps.forms import Document
 from tokenkiln.steps.rules import Rule, explain
 from tokenkiln.steps.step import Operation
@@ -29,13 +31,14 @@ from tokenkiln.store.stages import Facts
 if TYPE_CHECKING:
     from tokenkiln.steps.batch import Batch
 
+Given = TypeVar("Given")
 Call = Callable[[Row], Any]
 
 
 @dataclass(frozen=True)
 class Calling(Operation):
     name = "use"
-    version = 3
+    version = 4
     reads_text = False
     function: UserFunction
     columns: tuple[str, ...] | None
@@ -46,11 +49,15 @@ class Calling(Operation):
     def may_read_text(self) -> bool:  # type: ignore[override]
         return self.columns is None or "text" in self.columns
 
+    @property
+    def subject(self) -> str:
+        return f"the function {self.function}"
+
     def reads(self, view: View) -> Collection[str] | None:
         return self.columns
 
     def holds(self, facts: Facts) -> bool:
-        return still_hold(facts["opened"], self.function.root)
+        return not first_change(facts["opened"], self.function.root)
 
     def rows(self, batch: "Batch") -> list[Row]:
         if self.columns is None:
@@ -62,27 +69,46 @@ class Calling(Operation):
         names = [*self.columns, *(form.reads(batch.view) if form else ())]
         return batch.dicts({*names, *(name.partition(".")[0] for name in names)})
 
-    def each(self, batch: "Batch", rows: list[Row], use: Callable[[Call, Row], Any]) -> list[Any]:
-        results = []
+    def conclude(self, account: Account, layers: Sequence[Layer]) -> None:
+        for layer in layers:
+            if changed := first_change(layer.entry.facts["opened"], self.function.root):
+                raise DataError(
+                    f"{changed}, which {self.function} reads, changed during the run. Run again."
+                )
+
+    def each(
+        self, batch: "Batch", rows: Iterable[Given], use: Callable[[Call, Given], Any]
+    ) -> list[Any]:
+        """The results of as many rows as one layer takes."""
+
+        def results(call: Call) -> Iterator[Any]:
+            for position, row in enumerate(rows):
+                try:
+                    result = use(call, row)
+                except (Exception, SystemExit) as error:
+                    raise DataError(
+                        f"{batch.place(position)}: the function {self.function} "
+                        f"{self._problem(error, batch, position)}"
+                    ) from None
+                yield result
+
         with loaded(self.function) as function:
             call = partial(function.call, **typed(function.call, self.arguments, self.verbatim))
-            try:
-                for row in rows:
-                    results.append(use(call, row))
-            except (Exception, SystemExit) as error:
-                problem = f"raised {type(error).__name__}: {error}\n{own_traceback(error)}"
-                if isinstance(error, KeyError) and self.columns is not None:
-                    problem += f"\nIt is given only what `reads` names: {', '.join(self.columns)}."
-                elif isinstance(error, KeyError):
-                    problem += f"\nThe row has the columns {', '.join(rows[len(results)]):.300}."
-                raise DataError(
-                    f"{batch.place(len(results))}: the function {self.function} "
-                    f"{error if isinstance(error, WrongResult) else problem}"
-                ) from None
+            found = batch.until_full(results(call))
         named = [own for own in self.arguments.values() if isinstance(own, str)]
         function.reads.note_named(named, self.function.root)
         batch.facts["opened"] = function.reads.listed(self.function.root)
-        return results
+        return found
+
+    def _problem(self, error: BaseException, batch: "Batch", position: int) -> str:
+        if isinstance(error, WrongResult):
+            return str(error)
+        problem = f"raised {type(error).__name__}: {error}\n{own_traceback(error)}"
+        if isinstance(error, KeyError) and self.columns is not None:
+            problem += f"\nIt is given only what `reads` names: {', '.join(self.columns)}."
+        elif isinstance(error, KeyError):
+            problem += f"\nThe row has the columns {', '.join(batch.dicts()[position]):.300}."
+        return problem
 
 
 class Rewriting(Calling):
@@ -193,16 +219,15 @@ class Expanding(Calling):
         """All of them, which the new rows inherit where `reads` hides them."""
 
     def apply(self, batch: "Batch") -> None:
-        def made_of(call: Call, row: Row) -> list[Row]:
-            made = call(given := _given(batch, row))
+        def made_of(call: Call, rows: tuple[Row, Row]) -> list[Row]:
+            seen, whole = rows
+            made = call(given := _given(batch, seen))
             if isinstance(made, Mapping | str) or not hasattr(made, "__iter__"):
                 raise WrongResult(f"returned {made!r:.60}, and must yield rows, or return a list.")
-            return [_with_text_placed(batch, given, _mapping(own)) for own in made]
+            new = [_with_text_placed(batch, given, _mapping(own)) for own in made]
+            return new if self.columns is None else [_under(row, whole, seen) for row in new]
 
-        made = self.each(batch, rows := self.rows(batch), made_of)
-        if self.columns is not None:
-            pairs = zip(batch.dicts(), rows, made, strict=True)
-            made = [[_under(new, old, seen) for new in own] for old, seen, own in pairs]
+        made = self.each(batch, zip(self.rows(batch), batch.dicts(), strict=True), made_of)
         explain(batch, Rule(self.function.name, "Your function of this name made no row of it."))
         batch.expand(made, self.function.name)
 

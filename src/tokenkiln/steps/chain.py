@@ -25,7 +25,7 @@ def _holds(facts: Facts, operation: Operation, **_: object) -> bool:
     return operation.holds(facts)
 
 
-@stage("layer", version=3, libraries=("pyarrow",), holds=_holds)
+@stage("layer", version=4, libraries=("pyarrow",), holds=_holds)
 def write_layer(
     out: Path, view: View, operation: Operation, form: Form | None, split_by: str | None
 ) -> Facts:
@@ -91,7 +91,9 @@ def layer_job(view: View, operation: Operation, finder: Finder | Form, split_by:
 
 
 @dataclass
-class Operations(Chain[list[Layer]]):
+class Operations(Chain[list[list[Layer]]]):
+    """Gives the layers of each part of the view. A later part has those since it was divided."""
+
     view: View
     operations: Sequence[tuple[str, Operation]]
     """Each with the recipe's key of its step."""
@@ -99,16 +101,31 @@ class Operations(Chain[list[Layer]]):
     split_by: str | None
     label: str
     size: int
+    title: str = "scan"
 
-    def follow(self, entry_of: Callable[[Job], Entry]) -> list[Layer]:
-        view, layers = self.view, []
-        if view.readable is None:
-            job = write_layer(View(view.shard), Scan(), None, None).of_step(Scan.name, "")
-            layers.append(Layer.over(view, entry_of(job.about(self.label, self.size))))
-            view = layers[-1].after
-        for step, operation in self.operations:
+    def follow(self, entry_of: Callable[[Job], Entry]) -> list[list[Layer]]:
+        if self.view.readable is not None:
+            return self._follow(self.view, self.operations, entry_of)
+        job = write_layer(View(self.view.shard), Scan(), None, None).of_step(Scan.name, "")
+        scan = Layer.over(self.view, entry_of(job.about(self.label, self.size)))
+        first, *others = self._follow(scan.after, self.operations, entry_of)
+        return [[scan, *first], *others]
+
+    def _follow(
+        self,
+        view: View,
+        operations: Sequence[tuple[str, Operation]],
+        entry_of: Callable[[Job], Entry],
+    ) -> list[list[Layer]]:
+        if not operations:
+            return [[]]
+        (step, operation), parts, stop = operations[0], [], 0
+        while stop is not None:
             job = layer_job(view, operation, self.finder, self.split_by)
-            job.of_step(operation.name, step).about(self.label, self.size)
-            layers.append(Layer.over(view, entry_of(job), step))
-            view = layers[-1].after
-        return layers
+            job.of_step(operation.name, step, operation.subject).about(self.label, self.size)
+            stop = (entry := entry_of(job)).facts["stop"]
+            done, view = (view, view) if stop is None else view.divided_at(stop)
+            layer = Layer.over(done, entry, step)
+            first, *others = self._follow(layer.after, operations[1:], entry_of)
+            parts += [[layer, *first], *others]
+        return parts

@@ -17,7 +17,7 @@ from tokenkiln.steps.spellings import in_utc, is_missing, moments_in, numbers_in
 
 _WORDS = {"min": "at least", "max": "at most", "matches": "a match of", "not": "other than"}
 _TOLD = 12
-_SHAPES = "give a value, a list, {min, max}, {matches: REGEX} or {not: CONDITION}."
+_SHAPES = "give a value, a list, {min, max}, {matches: REGEX}, {file: PATH} or {not: CONDITION}."
 _CODE = re.compile(r"\s*0\d")  # 007 is no number
 _WHOLE_DAY = timedelta(days=1, microseconds=-1)
 Bound = Decimal | datetime
@@ -41,7 +41,7 @@ class Test:
 def check_condition(condition: Any) -> Any:
     """The same in JSON's types, or ValueError."""
     if condition is None:
-        raise ValueError(f"a row whose value is null is always dropped, so {_SHAPES}")
+        raise ValueError(f"null is no condition, so {_SHAPES}")
     if isinstance(condition, list | tuple | set | frozenset):
         if not condition or any(isinstance(value, dict | list) for value in condition):
             raise ValueError(f"a list holds one plain value or more. Otherwise, {_SHAPES}")
@@ -52,6 +52,8 @@ def check_condition(condition: Any) -> Any:
         return condition if is_number else str(condition)
     if not condition:
         raise ValueError(_SHAPES)
+    if condition.keys() == {"file"}:
+        return condition
     for key in condition:
         if key not in _WORDS:
             raise ValueError(f"unknown key '{key}'. {suggestion(str(key), _WORDS)}")
@@ -65,9 +67,18 @@ def check_condition(condition: Any) -> Any:
             raise ValueError("`min` and `max` must be both numbers, or both dates.")
         if least > most:  # type: ignore[operator]
             raise ValueError("`min` is above `max`, so no row could pass. Swap them.")
-    # A null bound is none; and what isn't null is all that stays anyway.
+    # A null bound is none, and `not: null` asks only for a value.
     given = {key: check_condition(value) for key, value in condition.items() if value is not None}
     return given or {"matches": ""}
+
+
+def with_files(condition: Any, change: Callable[[str], Any]) -> Any:
+    """The same, with each `{file: PATH}` in it changed."""
+    if not isinstance(condition, dict):
+        return condition
+    if "file" in condition:
+        return change(str(condition["file"]))
+    return {key: with_files(inner, change) for key, inner in condition.items()}
 
 
 def bounds_of(condition: Any) -> tuple[Bound | None, Bound | None]:
@@ -102,7 +113,10 @@ def in_words(condition: Any) -> str:
 
 
 def passing(condition: Any, cells: Sequence[Any]) -> Array:
-    """Whether each cell meets it. A list does if any of its items does; a null never does."""
+    """Whether each cell meets it. A list does if any of its items does.
+
+    A null meets only a `not`.
+    """
     lists = [cell if isinstance(cell, list) else [cell] for cell in cells]
     pairs = [(at, item) for at, own in enumerate(lists) for item in own if not _is_null(item)]
     owners, items = np.array([at for at, _ in pairs], np.int64), [item for _, item in pairs]
@@ -133,7 +147,12 @@ def passing(condition: Any, cells: Sequence[Any]) -> Array:
         is_met = in_any(np.asarray(np.all(checks, axis=0))) if checks else np.ones(len(cells), bool)
         return is_met & ~holds(own["not"]) if "not" in own else is_met
 
-    return np.asarray(holds(condition) & is_known)
+    return np.asarray(np.where(is_known, holds(condition), _takes_null(condition)))
+
+
+def _takes_null(condition: Any) -> bool:
+    is_not = isinstance(condition, dict) and condition.keys() == {"not"}
+    return is_not and not _takes_null(condition["not"])
 
 
 class _Among:

@@ -6,12 +6,14 @@ digests, and counts as missing once one differs.
 
 import os
 import re
+import stat
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
+from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +22,15 @@ from tokenkiln.store.files import digest_json, hash_file, stamp
 from tokenkiln.store.stages import Facts
 
 _SYSTEM = ("/proc/", "/sys/", "/dev/")
-_MACHINERY = ("importlib._", "importlib.metadata", "linecache", "tokenize")
+_MACHINERY = ("importlib.", "linecache", "tokenize", "tempfile")
+_READING = ("open", "os.listdir", "os.scandir", "sqlite3.connect")
+_SPAWNING = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn")
+_OUR_PACKAGE = str(Path(__file__).parents[1])
 _PATH = re.compile(r"[^\0\n\ud800-\udfff]{1,255}")
-_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]{1,63}")
-_CLOCK_TICK_SECONDS = 2
+_CLOCK_TICK_SECONDS, _FILE_CLOCK_LAG_SECONDS = 2, 0.02
 _watching: list["Reads"] = []
 _digests: dict[str, tuple[str, str]] = {}
+_real_stat = os.stat
 
 
 @dataclass
@@ -34,60 +39,74 @@ class Reads:
 
     digests: dict[str, str | None] = field(default_factory=dict)
     """By path, as the code wrote it. None is a file that wasn't there."""
+    sizes: dict[str, int | None] = field(default_factory=dict)
+    """Of the paths that it only asked about, as with `exists` or `getsize`."""
     written: set[str] = field(default_factory=set)
-    """A log or a cache of its own is no input."""
-    variables: dict[str, str] = field(default_factory=dict)
+    """A log, a cache or a temporary file of its own is no input. Nor is its own source."""
+    spawned_at: float | None = None
+    is_noting: bool = False
 
-    def note(self, path: str) -> None:
-        whole = os.path.abspath(path)
-        if path not in self.digests and whole not in self.written and not _is_ignored(whole):
-            self.digests[path] = None  # hashing opens it too
-            self.digests[path] = _digest_of(whole)
+    def note(self, path: str, *, only_size: bool = False) -> None:
+        known: dict[str, Any] = self.sizes if only_size else self.digests
+        if self.is_noting or path in known or (whole := os.path.abspath(path)) in self.written:
+            return
+        self.is_noting = True  # hashing opens it too
+        try:
+            if self._is_a_childs(whole):
+                self.written.add(whole)
+            elif not _is_ignored(whole):
+                known[path] = _size_of(whole) if only_size else _digest_of(whole)
+        finally:
+            self.is_noting = False
 
-    def note_named(self, strings: Iterable[str], folder: Path, *, or_absent: bool = False) -> None:
+    def note_named(self, strings: Iterable[str], folder: Path) -> None:
         """The files that these strings name, with a suffix. C code opens them unseen."""
         names = sorted({os.path.expanduser(own) for own in strings if _PATH.fullmatch(own)})
         bases, seen = [str(folder), ""], set[str]()
         for base in bases:  # grows, since a path may be joined from several strings
             for name in names:
                 is_folder = os.path.isdir(path := os.path.join(base, name))
-                is_file = os.path.splitext(name)[1] and (or_absent or os.path.isfile(path))
+                is_file = os.path.splitext(name)[1] and os.path.isfile(path)
                 if (is_folder or is_file) and (real := os.path.realpath(path)) not in seen:
                     seen.add(real)
                     (bases.append if is_folder else self.note)(path)
 
-    def note_variables(self, strings: Iterable[str]) -> None:
-        """The environment variables that these strings may name."""
-        self.variables |= {
-            own: _digest_of_variable(own) for own in strings if _VARIABLE.fullmatch(own)
-        }
-
     def listed(self, root: Path) -> Facts:
-        paths = {p: d for p, d in self.digests.items() if os.path.abspath(p) not in self.written}
-        files = {"root": str(root), "folder": os.getcwd(), "files": paths} if paths else {}
-        return files | (
-            {"variables": dict(sorted(self.variables.items()))} if self.variables else {}
+        files, sizes = (
+            {path: value for path, value in known.items() if not self._is_written(path)}
+            for known in (self.digests, self.sizes)
         )
+        return {"root": str(root), "files": files, "sizes": sizes} if files or sizes else {}
 
     def are_unchanged(self) -> bool:
-        return still_hold(self.listed(Path()), Path())
+        return not first_change(self.listed(Path()), Path())
+
+    def _is_written(self, path: str) -> bool:
+        whole = Path(os.path.abspath(path))
+        return not self.written.isdisjoint(map(str, (whole, *whole.parents)))
+
+    def _is_a_childs(self, path: str) -> bool:
+        """Whether it is a file that has changed since the code last started a program."""
+        with suppress(OSError, ValueError):
+            if self.spawned_at and stat.S_ISREG((status := _real_stat(path)).st_mode):
+                return status.st_ctime >= self.spawned_at - _FILE_CLOCK_LAG_SECONDS
+        return False
 
 
-def still_hold(listed: Mapping[str, Any], root: Path) -> bool:
+def first_change(listed: Mapping[str, Any], root: Path) -> str | None:
     """For a function that is now in `root`, which may be a copy of the folder that it was in."""
-    for path, digest in listed.get("files", {}).items():
-        places = [os.path.abspath(path)]
-        if os.path.isabs(path) and str(root) != listed["root"]:
-            # It may have been written out in full, or built from __file__.
-            moved = os.path.normpath(root / os.path.relpath(path, listed["root"]))
-            is_inside = Path(path).is_relative_to(listed["root"])
-            found = [own for own in (path, moved) if os.path.exists(own)]
-            places = [*found, moved] if is_inside or not found else found
-        if any(_digest_of(place) != digest for place in places):
-            return False
-    return all(
-        _digest_of_variable(name) == own for name, own in listed.get("variables", {}).items()
-    )
+    for kind, state_of in (("files", _digest_of), ("sizes", _size_of)):
+        for path, state in listed.get(kind, {}).items():
+            places = [os.path.abspath(path)]
+            if os.path.isabs(path) and str(root) != listed["root"]:
+                # It may have been written out in full, or built from __file__.
+                moved = os.path.normpath(root / os.path.relpath(path, listed["root"]))
+                is_inside = Path(path).is_relative_to(listed["root"])
+                found = [own for own in (path, moved) if os.path.exists(own)]
+                places = [*found, moved] if is_inside or not found else found
+            if any(state_of(place) != state for place in places):
+                return str(path)
+    return None
 
 
 @contextmanager
@@ -95,38 +114,61 @@ def watching(reads: Reads) -> Iterator[None]:
     """In every thread, since the code may start some."""
     _install_hook()
     _watching.append(reads)
+    os.stat = _noted_stat  # it raises no audit event
     try:
         yield
     finally:
+        os.stat = _real_stat
         _watching.remove(reads)
 
 
 @cache
 def _install_hook() -> None:
     sys.addaudithook(_on_event)
+    for abilities in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+        abilities.add(_noted_stat)
+
+
+def _noted_stat(path: Any, **options: Any) -> os.stat_result:
+    frame: Any = sys._getframe(1)
+    while frame.f_globals.get("__name__", "").startswith(("genericpath", "pathlib", "posixpath")):
+        frame = frame.f_back
+    asker = frame.f_code.co_filename  # libraries look into many folders that shape nothing
+    is_users = not (asker.startswith(("<frozen", _OUR_PACKAGE)) or is_installed(Path(asker)))
+    if _watching and is_users and not isinstance(path, int) and not options.get("dir_fd"):
+        _watching[-1].note(os.fsdecode(path), only_size=True)
+    return _real_stat(path, **options)
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if not _watching or event not in ("open", "os.listdir", "os.scandir", "sqlite3.connect"):
+    if not _watching:
         return
-    given = "." if arguments[0] is None else arguments[0]
-    caller = sys._getframe(1).f_globals.get("__name__", "")
-    if isinstance(given, int) or caller.startswith(_MACHINERY):
-        return
-    if caller != __name__:
-        path, reads = os.fsdecode(given), _watching[-1]
+    reads = _watching[-1]
+    if event in _SPAWNING:
+        reads.spawned_at = time.time()
+    elif event in ("tempfile.mkstemp", "tempfile.mkdtemp"):
+        reads.written.add(os.path.abspath(os.fsdecode(arguments[0])))
+    elif event in _READING and not isinstance(arguments[0], int):
+        path = os.fsdecode("." if arguments[0] is None else arguments[0])
+        caller = sys._getframe(1).f_globals.get("__name__", "")
         if event == "open" and arguments[2] & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC):
             reads.written.add(os.path.abspath(path))
-        else:
+        elif caller.startswith("importlib._") and path.endswith((".py", ".pyc")):
+            with suppress(ValueError):
+                reads.note(source_from_cache(path) if path.endswith("c") else path)
+        elif not caller.startswith(_MACHINERY):
             reads.note(path)
 
 
-def _digest_of_variable(name: str) -> str:
-    return digest_json(ascii(os.environ.get(name)))
+def _size_of(name: str) -> int | None:
+    """A folder has -1."""
+    with suppress(OSError, ValueError):
+        return -1 if stat.S_ISDIR((status := _real_stat(name)).st_mode) else status.st_size
+    return None
 
 
 def _is_ignored(path: str) -> bool:
-    return path.startswith(_SYSTEM) or is_installed(Path(path))
+    return path.startswith((*_SYSTEM, _OUR_PACKAGE)) or is_installed(Path(path))
 
 
 def _digest_of(name: str) -> str | None:

@@ -1,7 +1,7 @@
 """The operations of `generate`: each shard's requests, then its answers as a layer."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,12 +10,14 @@ import numpy as np
 from tokenkiln.base.errors import RecipeError
 from tokenkiln.conversations.cells import Cells
 from tokenkiln.conversations.meanings import REASONINGS
-from tokenkiln.models.answering import ANSWERS, read_answers
+from tokenkiln.models.answering import read_answers
 from tokenkiln.models.endpoint import REQUESTS, Request, Server
 from tokenkiln.models.next_turn import next_turn_request, turns_column, with_turn
 from tokenkiln.models.replies import (
     CUT_OFF,
     EMPTY,
+    INVALID,
+    LOOPED,
     REFUSED,
     TOO_LONG,
     fault_in,
@@ -37,13 +39,14 @@ from tokenkiln.store.workspace import Entry
 if TYPE_CHECKING:
     from tokenkiln.steps.batch import Batch
 
-_SAMPLE, _RESPONSE, _INVALID = "sample", "response", "invalid_json"
+_SAMPLE, _RESPONSE, _ASKED = "sample", "response", "asked.rows"
 _RULES = (
     Rule(CUT_OFF, "The answer reached `max_tokens`, or the end of the model's context."),
     Rule(REFUSED, "The model or its server's filter refused."),
     Rule(EMPTY, "The answer has no text."),
+    Rule(LOOPED, "The server stopped an answer that went round in a loop."),
     Rule(TOO_LONG, "The prompt is longer than the server's context."),
-    Rule(_INVALID, "The answer is not JSON that fits the schema."),
+    Rule(INVALID, "The answer is not JSON that fits the schema."),
 )
 
 
@@ -66,7 +69,7 @@ class Samples(Operation):
                 f"generate: the rows have a column '{_SAMPLE}' of their own, which the samples' "
                 "numbers would replace. Rename it, or set `samples_as: columns`."
             )
-        batch.expand([[row | {_SAMPLE: n} for n in numbers] for row in rows], _SAMPLE)
+        batch.expand(([row | {_SAMPLE: n} for n in numbers] for row in rows), _SAMPLE)
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ class Requests(Operation):
     """Writes `each` lines for every row that it doesn't reject."""
 
     name = "requests"
-    version = 2
+    version = 3
     libraries = ("jinja2",)
     expects_chat = True
     body: dict[str, Any]
@@ -93,7 +96,7 @@ class Requests(Operation):
         return None if columns is None else [*columns, _SAMPLE]
 
     def apply(self, batch: "Batch") -> None:
-        rows = batch.dicts()
+        rows, asked = batch.dicts(), []
         require_columns(batch, self.prompt, self.system)
         with (batch.folder / REQUESTS).open("wb") as file:
             for index, row in zip(batch.indexes.tolist(), rows, strict=True):
@@ -105,9 +108,11 @@ class Requests(Operation):
                 except Dropped as dropped:
                     batch.layer.drop(index, str(dropped))
                     continue
+                asked.append(index)
                 for sample in [row[_SAMPLE]] if self.is_numbered else range(self.each):
                     seed = {"seed": body["seed"] + sample} if "seed" in body else {}
                     file.write(Request.of(body | seed, sample).line)
+        np.array(asked, np.int64).tofile(batch.folder / _ASKED)
 
     def conclude(self, account: Account, layers: Sequence[Layer]) -> None:
         had_rows = any(layer.before.count for layer in layers)
@@ -130,7 +135,7 @@ class Requests(Operation):
 @dataclass(frozen=True)
 class Reply(Operation):
     name = "reply"
-    version = 2
+    version = 3
     libraries = ("jsonschema",)
     expects_chat = True
     column: str | None
@@ -138,7 +143,9 @@ class Reply(Operation):
     schema: dict[str, Any] | None
     continues: bool
     """Whether an answer may become a turn in the row's own list of them."""
-    answers: FileRef | None = None
+    answers: Entry | None = None
+    asked: FileRef | None = None
+    """The indexes of the rows that the answers are for."""
 
     @property
     def reads_text(self) -> bool:  # type: ignore[override]
@@ -148,25 +155,30 @@ class Reply(Operation):
         return None if self.continues else [*REASONINGS, *map(_reasoning_of, self._columns())]
 
     def apply(self, batch: "Batch") -> None:
-        assert self.answers
         explain(batch, *_RULES)
-        answers, changes, kept = read_answers(self.answers), [], []
+        changes = batch.until_full(self._changes(batch))
+        batch.indexes = batch.indexes[np.array([own is not None for own in changes], bool)]
+        batch.update([own for own in changes if own is not None])
+
+    def _changes(self, batch: "Batch") -> Iterator[Row | None]:
+        assert self.answers and self.asked
+        first = np.searchsorted(np.fromfile(self.asked.path, np.int64), batch.view.window[0])
+        answers = read_answers(self.answers, int(first) * self.each)
         validator = None if self.schema is None else validator_for(self.schema)
         form = batch.form if self.continues else None
         for index, row in zip(batch.indexes.tolist(), batch.dicts(), strict=True):
-            own, change = [next(answers) for _ in range(self.each)], Row()
+            given, change = [next(answers) for _ in range(self.each)], Row()
             try:
-                for column, answer in zip(self._columns(), own, strict=True):
+                for column, answer in zip(self._columns(), given, strict=True):
                     change |= self._change(row, form, column, answer, validator)
             except BadRow as bad:
                 batch.layer.reject(index, bad)
+                yield None
             except Dropped as dropped:
                 batch.layer.drop(index, str(dropped))
+                yield None
             else:
-                changes.append(change)
-                kept.append(index)
-        batch.indexes = np.array(kept, np.int64)
-        batch.update(changes)
+                yield change
 
     def conclude(self, account: Account, layers: Sequence[Layer]) -> None:
         remedies = {
@@ -198,7 +210,7 @@ class Reply(Operation):
         try:
             value = parse_answer(text, validator) if validator else text
         except ValueError:
-            raise Dropped(_INVALID) from None
+            raise Dropped(INVALID) from None
         if column not in (_RESPONSE, (named := _named(form)).get(_RESPONSE)):
             change, apart = {column: value}, [_reasoning_of(column)]
         else:
@@ -241,7 +253,10 @@ class Generation(CorpusOperation):
         step, files = surveyed[0].step, [layer.entry.file(REQUESTS) for layer in surveyed]
         entries = run.lanes.answer(files, self.server, step)
         note_usage(run.account, entries, "generate", self.requests.body["model"])
-        return [replace(self.reply, answers=entry.file(ANSWERS)) for entry in entries]
+        return [
+            replace(self.reply, answers=entry, asked=layer.entry.file(_ASKED))
+            for entry, layer in zip(entries, surveyed, strict=True)
+        ]
 
 
 def note_usage(account: Account, entries: Sequence[Entry], topic: str, model: str) -> None:

@@ -7,13 +7,14 @@ the texts together, and one sparse product gives every text's scores.
 import unicodedata
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
 from tokenkiln.records.ragged import Array
 
 _WINDOWS, _WINDOW_CHARACTERS = 4, 250
-_BATCH_TEXTS, _BATCH_FEATURES = 2048, 8192
+_BATCH_TEXTS, _BATCH_FEATURES = 2048, 16384
 VARIETIES = {"zh": ("wuu", "yue"), "ar": ("ary", "arz"), "no": ("nn",), "he": ("hbo",)}
 """The model's finer labels. It takes all Hebrew with vowel points for Ancient Hebrew, hbo."""
 
@@ -60,8 +61,10 @@ class Identifier:
             (counts, owners, np.append(starts, len(owners))), (len(texts), len(starts))
         )
         scores = np.tile(self._priors, (len(texts), 1))
-        for start in range(0, len(starts), _BATCH_FEATURES):  # all at once would take 80 MB
-            own = slice(start, start + _BATCH_FEATURES)
+        # All at once would take 80 MB. The stretches are fixed, so no sum depends on other texts.
+        fixed = np.arange(0, len(self._weights) + _BATCH_FEATURES, _BATCH_FEATURES)
+        for bounds in pairwise(np.searchsorted(features[starts], fixed).tolist()):
+            own = slice(*bounds)
             scores += matrix[:, own] @ self._weights[features[starts[own]]].astype(np.float32)
         is_none = np.array(self._classes) == "zxx"
         scores[np.bincount(owners, None, len(texts)) == 0] = np.where(is_none, 0, -np.inf)

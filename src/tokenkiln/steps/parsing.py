@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ValidationError, ValidationInfo, WithJsonSchema
 
+from tokenkiln.base.errors import RecipeError
+from tokenkiln.base.recipe_files import parse_yaml
 from tokenkiln.base.validation import problems_in
 from tokenkiln.steps.step import STEPS, Step
 
@@ -14,7 +16,11 @@ def parse_step(given: Any, info: ValidationInfo) -> Step:
     if callable(given):
         given = {"use": given}
     if isinstance(given, str):
-        given = {given: None}
+        given = (
+            parse_yaml(given.strip().removeprefix("- "), "The step")
+            if ":" in given
+            else {given.strip(): None}
+        )
     if not isinstance(given, dict) or len(given) != 1:
         raise ValueError(
             "a step is a name, or a mapping with one key, such as `- regex: {pattern: ...}`. "
@@ -25,6 +31,10 @@ def parse_step(given: Any, info: ValidationInfo) -> Step:
         return STEPS[str(name)].from_recipe(options, info.context)
     except ValidationError as error:
         raise ValueError(f"{name}: {' '.join(problems_in(error))}") from None
+    except RecipeError:
+        raise
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
 
 
 # Any, so that each is dumped as its own class; and the run form doesn't grow with the steps.

@@ -35,9 +35,20 @@ def changed_strings(strings: pa.Array, at: Array, change: TextChange) -> tuple[A
 
 
 def changed_rows(
-    rows: list[Row], columns: list[list[str]], change: TextChange, reach: Reach | None
+    rows: list[Row],
+    columns: list[list[str]],
+    change: TextChange,
+    reach: Reach | None,
+    beside: list[list[str]],
 ) -> list[Row]:
-    """The columns that change in each row. `change` is called once, with all of their texts."""
+    """The columns that change in each row. `change` is called once, with all of their texts.
+
+    In the columns `beside` the text, every string counts, keys too.
+    """
+
+    def walked(at: int, each: Callable[[str], str]) -> Row:
+        return _walk(_walk(rows[at], columns[at], each, reach), beside[at], each, None)
+
     old: list[str] = []
 
     def note(text: str) -> str:
@@ -45,13 +56,13 @@ def changed_rows(
         return text
 
     ends = []
-    for row, own in zip(rows, columns, strict=True):
-        _walk(row, own, note, reach)
+    for at in range(len(rows)):
+        walked(at, note)
         ends.append(len(old))
     new, changes = change(of_texts(old)).to_pylist() if old else [], []
-    for row, own, start, end in zip(rows, columns, [0, *ends], ends, strict=False):
+    for at, (row, start, end) in enumerate(zip(rows, [0, *ends], ends, strict=False)):
         is_same = new[start:end] == old[start:end]
-        after = row if is_same else _walk(row, own, _next_of(iter(new[start:end])), reach)
+        after = row if is_same else walked(at, _next_of(iter(new[start:end])))
         changes.append({k: v for k, v in after.items() if v is not row[k] and v != row[k]})
     return changes
 
@@ -98,8 +109,11 @@ def _next_of(texts: Iterator[str]) -> Callable[[str], str]:
 def _walk(row: Row, names: Iterable[str], change: Callable[[str], str], reach: Reach | None) -> Row:
     if reach is not None:
         return change_row(row, names, change, reach)
+    row = dict(row)
     for name in names:
-        row = _every_string(row, change, [name] if name in row else name.split("."))
+        column, *path = [name] if name in row else name.split(".")
+        if column in row:
+            row[column] = _every_string(row[column], change, path)
     return row
 
 

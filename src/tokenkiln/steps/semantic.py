@@ -8,6 +8,7 @@ verdicts.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,7 +34,7 @@ _ALL_PAIRS_UP_TO = 100_000
 _TABLES, _BITS = 64, 24
 _MISSED = 0.01  # of the pairs that lie right at the threshold
 _BUCKET_ROWS, _PART_ROWS = 1024, 250_000
-_HELD_ROWS, _COMPARED_ROWS = 2**15, 512
+_HELD_ROWS, _COMPARED_ROWS, _BLOCK_ROWS = 2**15, 512, 512
 _NONE = np.iinfo(np.int64).max
 
 
@@ -130,7 +131,7 @@ def hash_vectors(out: Path, results: Results) -> Facts:
     return {"records": len(vectors), "skipped": len(rows) - len(vectors), "width": vectors.shape[1]}
 
 
-@stage("match_vectors", version=1)
+@stage("match_vectors", version=2)
 def match_vectors(
     out: Path,
     shards: Sequence[Entry],
@@ -165,15 +166,22 @@ def _close(shards: Sequence[Entry], buckets: Array, records: Array, threshold: f
         vectors, names = _read(shards, records[first:end])
         earliest = np.full(end - first, _NONE)
         for begin, stop in [*_stretches(int(starts[first]), first, _HELD_ROWS), (first, end)]:
+            if (earliest != _NONE).all():
+                break
             others, theirs = (
                 (vectors, names) if begin == first else _read(shards, records[begin:stop])
             )
             for low, high in _stretches(0, end - first, _COMPARED_ROWS):
-                span = slice(max(starts[first + low] - begin, 0), min(first + high, stop) - begin)
-                is_close = vectors[low:high] @ others[span].T >= threshold - 1e-6
-                is_close &= theirs[span] < names[low:high, None]
-                for at in np.flatnonzero(is_close.any(axis=1)).tolist():
-                    earliest[low + at] = min(earliest[low + at], theirs[span][is_close[at]].min())
+                span = max(starts[first + low] - begin, 0), min(first + high, stop) - begin
+                for block in starmap(slice, _stretches(*span, _BLOCK_ROWS)):
+                    # A row that has its match is done, or alike rows would cost their square.
+                    if not len(left := low + np.flatnonzero(earliest[low:high] == _NONE)):
+                        break
+                    is_close = vectors[left] @ others[block].T >= threshold - 1e-6
+                    is_close &= theirs[block] < names[left, None]
+                    matched = np.flatnonzero(is_close.any(axis=1))
+                    close_names = np.where(is_close[matched], theirs[block], _NONE)
+                    earliest[left[matched]] = close_names.min(axis=1, initial=_NONE)
         found.append(np.stack([names, earliest], axis=1)[earliest != _NONE].view(PAIRS).ravel())
     return np.concatenate(found)
 

@@ -75,6 +75,11 @@ class Operation(Versioned, ABC):
     """Quick, and safe on any row: it then sees dropped rows too, so no threshold reruns it."""
     makes_rows: ClassVar[bool] = False
 
+    @property
+    def subject(self) -> str:
+        """What a message calls it."""
+        return self.name
+
     def reads(self, view: View) -> Collection[str] | None:
         """The columns that it reads beside the text. None is all of them."""
         return ()

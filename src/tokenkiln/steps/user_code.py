@@ -7,7 +7,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module, invalidate_caches
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -28,11 +28,13 @@ from tokenkiln.steps.function_sources import (
     strings_in,
     versions_of,
 )
-from tokenkiln.store.files import UNKEYED, FileRef, files_under, hash_file
+from tokenkiln.store.files import UNKEYED, FileRef, digest_json, files_under, hash_file
 
 _OUR_FOLDER = str(Path(__file__).parent)
 _MODULE = "_tokenkiln_user_code"
 _MOST_LOADED = 16
+_ENVIRONMENT = {"environ", "getenv"}
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]{1,63}")
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,18 @@ class UserFunction:
     data: tuple[FileRef, ...]
     """What its decorator's `files` names."""
     root: Path = field(metadata=UNKEYED)
+    variables: tuple[str, ...] = ()
+    """The environment variables that its code may name; in a run, each with its value's digest."""
     sources: tuple[FileRef, ...] = field(default=(), metadata=UNKEYED)
     """Its module's file first, then those of the user's own modules that it imports."""
     pickled: bytes = field(default=b"", metadata=UNKEYED, repr=False)
     """In place of `sources`, for one that Python code has passed."""
+
+    def in_this_environment(self) -> "UserFunction":
+        """Call it in the flow's process: the pool and the code itself change a worker's."""
+        given = (name for name in self.variables if name in os.environ)
+        digests = (f"{name}={digest_json(ascii(os.environ[name]))}" for name in given)
+        return replace(self, variables=tuple(digests))
 
     def __str__(self) -> str:
         return f"{self.sources[0].path}:{self.name}" if self.sources else self.name
@@ -61,6 +71,8 @@ class Loaded:
     reads: Reads = field(default_factory=Reads)
     modules: dict[str, ModuleType] = field(default_factory=dict)
     folder: str = field(default_factory=os.getcwd)
+    environment: dict[str, str] = field(default_factory=dict)
+    """The variables that its code has set."""
 
 
 def beside_recipe(function: str, info: ValidationInfo) -> str:
@@ -84,9 +96,12 @@ def find_function(setting: str) -> tuple[UserFunction, Mark | None]:
     files, packages = own_files(file, root)
     sources, versions = tuple(map(hash_file, files)), tuple(versions_of(packages).items())
     code = code_digest(files, root, name)
-    with loaded(UserFunction(name, code, versions, (), root, sources)) as found:
+    strings, names = strings_in(files, name)
+    variables = sorted(filter(_VARIABLE.fullmatch, strings)) if names & _ENVIRONMENT else []
+    function = UserFunction(name, code, versions, (), root, tuple(variables), sources)
+    with loaded(function) as found:
         mark = mark_of(found.call)
-    return UserFunction(name, code, versions, _data(mark, file.parent), root, sources), mark
+    return replace(function, data=_data(mark, file.parent)), mark
 
 
 def freeze_function(function: Callable[..., Any], name: str) -> UserFunction:
@@ -100,7 +115,7 @@ def freeze_function(function: Callable[..., Any], name: str) -> UserFunction:
             f"or put the function in a file and name it: use: my_steps.py:{name}."
         ) from None
     root, versions = folder_of(function), tuple(versions_of(packages).items())
-    return UserFunction(name, code, versions, _data(mark_of(function), root), root, (), pickled)
+    return UserFunction(name, code, versions, _data(mark_of(function), root), root, pickled=pickled)
 
 
 def own_traceback(error: BaseException) -> str:
@@ -151,17 +166,29 @@ def loaded(function: UserFunction) -> Iterator[Loaded]:
     if own is None or own.folder != os.getcwd() or not own.reads.are_unchanged():
         own = Loaded()
         if files := [source.path for source in function.sources]:
-            strings, names = strings_in(files, function.name)
-            asks = not names.isdisjoint(("exists", "is_file", "isfile"))
-            own.reads.note_variables(strings if names & {"environ", "getenv"} else ())
-            own.reads.note_named(strings, files[0].parent, or_absent=asks)
-    with _own_imports(function, own), watching(own.reads):
+            own.reads.written |= set(map(str, files))  # the key holds what it reaches of them
+            own.reads.note_named(strings_in(files, function.name)[0], files[0].parent)
+    with _own_imports(function, own), _own_environment(own), watching(own.reads):
         if own.call is print:
             own.call = _load(function)
         yield own
     _loaded[function] = own
     for old in list(_loaded)[:-_MOST_LOADED]:  # a cluster's worker outlives a run
         del _loaded[old]
+
+
+@contextmanager
+def _own_environment(function: Loaded) -> Iterator[None]:
+    """What one function sets, as with `load_dotenv`, must not reach the next."""
+    before = dict(os.environ)
+    os.environ.update(function.environment)
+    try:
+        yield
+    finally:
+        function.environment = {k: v for k, v in os.environ.items() if before.get(k) != v}
+        for name in function.environment.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Where answers lie: small files that appear whole and never change, in a folder or a bucket."""
+"""Where answers lie: small files that appear whole, in a folder or a bucket."""
 
 import os
 import re
@@ -30,9 +30,15 @@ class FolderAnswers:
     def read(self, name: str) -> dict[str, Any]:
         return read_json(self._root / name)
 
+    def read_all(self, names: list[str]) -> list[dict[str, Any]]:
+        return list(map(self.read, names))
+
     def write(self, name: str, value: dict[str, Any]) -> None:
         if not self.read(name):
-            _put(self._root / name, orjson.dumps(value))
+            self.overwrite(name, value)
+
+    def overwrite(self, name: str, value: dict[str, Any]) -> None:
+        _put(self._root / name, orjson.dumps(value))
 
     def refresh(self, name: str) -> None:
         """Every read is fresh."""
@@ -55,35 +61,45 @@ class FolderAnswers:
 
 
 class BucketAnswers:
-    """A pass over many requests asks the bucket for each folder's listing, not for each file.
+    """A pass over many requests asks the bucket for one listing, not for each file.
 
     What it reads is copied into the bounded mirror under its tag, so no copy outlives its object.
     """
 
     def __init__(self, workspace: BucketWorkspace) -> None:
         self._workspace, self._bucket = workspace, workspace.bucket
-        self._tags: dict[str, dict[str, str]] = {}
+        self._tags = {name: stored.tag for name, stored in self._bucket.list(FOLDER).items()}
 
     def read(self, name: str) -> dict[str, Any]:
-        if not (tag := self._listing(name).get(name)):
+        if not (tag := self._tags.get(name)):
             return {}
         if copied := read_json(self._copy(name, tag)):
             return copied
         self._keep(name, tag, self._bucket.read(f"{FOLDER}/{name}"))
         return read_json(self._copy(name, tag))
 
+    def read_all(self, names: list[str]) -> list[dict[str, Any]]:
+        if self._tags.keys().isdisjoint(names):
+            return [{} for _ in names]
+        with ThreadPoolExecutor(_TRANSFERS) as threads:
+            return list(threads.map(self.read, names))
+
     def write(self, name: str, value: dict[str, Any]) -> None:
         """The first machine's answer stays, so that all of them write the same output."""
         if self.read(name):
             return
-        content, damaged = orjson.dumps(value), self._listing(name).get(name, ABSENT)
+        content, damaged = orjson.dumps(value), self._tags.get(name, ABSENT)
         try:
             self._keep(name, self._bucket.write_if(f"{FOLDER}/{name}", content, damaged), content)
         except Conflict:
             self.refresh(name)
 
+    def overwrite(self, name: str, value: dict[str, Any]) -> None:
+        self._bucket.write(f"{FOLDER}/{name}", orjson.dumps(value))
+        self.refresh(name)
+
     def refresh(self, name: str) -> None:
-        self._listing(name)[name] = self._bucket.tag(f"{FOLDER}/{name}")
+        self._tags[name] = self._bucket.tag(f"{FOLDER}/{name}")
 
     def items(self) -> list[Item]:
         return [
@@ -107,15 +123,9 @@ class BucketAnswers:
         return self._copies / f"{name}.{digest_bytes(tag.encode())}"
 
     def _keep(self, name: str, tag: str, content: bytes) -> None:
-        self._listing(name)[name] = tag
+        self._tags[name] = tag
         _put(self._copy(name, tag), content)
         trim_mirror(self._workspace.url, len(content))
-
-    def _listing(self, name: str) -> dict[str, str]:
-        if (folder := name.partition("/")[0]) not in self._tags:
-            listed = self._bucket.list(f"{FOLDER}/{folder}")
-            self._tags[folder] = {f"{folder}/{own}": stored.tag for own, stored in listed.items()}
-        return self._tags[folder]
 
 
 def _put(path: Path, content: bytes) -> None:

@@ -5,7 +5,7 @@ its server would not take has `DIGEST.rejected` instead.
 """
 
 import fcntl
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +15,7 @@ from typing import Any
 from tokenkiln.base.errors import RecipeError
 from tokenkiln.store.answer_files import FOLDER, BucketAnswers, FolderAnswers
 from tokenkiln.store.bucket_workspace import BucketWorkspace
+from tokenkiln.store.files import digest_bytes
 from tokenkiln.store.items import Item
 from tokenkiln.store.locks import locked
 from tokenkiln.store.workspace import Workspace
@@ -28,21 +29,44 @@ class Answers:
     """Safe to share among runs. What is missing or damaged reads as an empty mapping."""
 
     workspace: Workspace
+    model: int = 0
+    """Its number among the models that have had one name."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Answers, (self.workspace,)  # without the bucket's listings, which go stale
+        return Answers, (self.workspace, self.model)  # without the listings, which go stale
+
+    @property
+    def is_remote(self) -> bool:
+        return isinstance(self.workspace, BucketWorkspace)
+
+    def cache_identity(self) -> int:
+        return self.model
 
     def answer(self, digest: str) -> Stored:
-        return self._files.read(_name(digest, _ANSWER))
+        return self._files.read(self._name(digest, _ANSWER))
+
+    def many(self, digests: Sequence[str]) -> list[Stored]:
+        return self._files.read_all([self._name(digest, _ANSWER) for digest in digests])
 
     def rejection(self, digest: str) -> Stored:
-        return self._files.read(_name(digest, _REJECTION))
+        return self._files.read(self._name(digest, _REJECTION))
+
+    def refresh(self, digest: str) -> None:
+        """Look again, since another machine may have stored the answer meanwhile."""
+        self._files.refresh(self._name(digest, _ANSWER))
 
     def put_answer(self, digest: str, answer: Stored) -> None:
-        self._files.write(_name(digest, _ANSWER), answer)
+        self._files.write(self._name(digest, _ANSWER), answer)
 
     def put_rejection(self, digest: str, rejection: Stored) -> None:
-        self._files.write(_name(digest, _REJECTION), rejection)
+        self._files.overwrite(self._name(digest, _REJECTION), rejection)
+
+    def models(self, name: str) -> list[Stored]:
+        """Those that servers have called by this name. They stay, as keys hold their numbers."""
+        return list(self._files.read(_models_file(name)).get("models", ()))
+
+    def put_models(self, name: str, models: list[Stored]) -> None:
+        self._files.overwrite(_models_file(name), {"models": models})
 
     def items(self) -> list[Item]:
         return self._files.items()
@@ -73,8 +97,6 @@ class Answers:
                     fcntl.lockf(file, mode, 1, int(digest[:15], 16))
                 except (BlockingIOError, PermissionError):
                     return False
-                if take:
-                    self._files.refresh(_name(digest, _ANSWER))
                 return True
 
             yield claim
@@ -85,6 +107,11 @@ class Answers:
             return BucketAnswers(self.workspace)
         return FolderAnswers(self.workspace)
 
+    def _name(self, digest: str, suffix: str) -> str:
+        if self.model:
+            digest = digest_bytes(f"{self.model} {digest}".encode())
+        return f"{digest[:2]}/{digest}.{suffix}"
 
-def _name(digest: str, suffix: str) -> str:
-    return f"{digest[:2]}/{digest}.{suffix}"
+
+def _models_file(name: str) -> str:
+    return f"models/{digest_bytes(name.encode())}.known"

@@ -1,6 +1,7 @@
 """Objects under one prefix in S3 or Google Cloud Storage."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,11 +17,16 @@ ABSENT = ""
 """The tag of an object that isn't there."""
 _CLIENTS = {"s3": "s3fs", "gs": "gcsfs"}
 _SETTINGS = ("AWS_", "GOOGLE_", "STORAGE_", "FSSPEC_")
-_LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
+_LOST_RACE = ("PreconditionFailed", "NoSuchKey")
+_BUSY_DELAYS = (0.05, 0.2, 0.5, 1, 2, 4)
 
 
 class Conflict(Exception):
     """Someone else has written the object since it was read."""
+
+
+class _Busy(Exception):
+    """Another write was under way. S3 says to try again, since that one may have failed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,9 +52,11 @@ class Bucket:
         self.url = url
         self._scheme, _, self._root = url.partition("://")
         require_extra(self._scheme, _CLIENTS[self._scheme])
+        # Answers are stored by the hundred at once, and S3's client allows ten connections.
+        pool = {"config_kwargs": {"max_pool_connections": 256}} if self._scheme == "s3" else {}
         with self._explained():  # listings change between runs
             self._client: Any = fsspec.filesystem(
-                self._scheme, skip_instance_cache=True, use_listings_cache=False
+                self._scheme, skip_instance_cache=True, use_listings_cache=False, **pool
             )
 
     def names(self) -> set[str]:
@@ -89,6 +97,23 @@ class Bucket:
 
     def write_if(self, name: str, content: bytes, tag: str) -> str:
         """Write only if the object still has this tag, and give its new one. Or Conflict."""
+        for delay in _BUSY_DELAYS:
+            with suppress(_Busy):
+                return self._write_or_find(name, content, tag)
+            time.sleep(delay)
+        raise TransientError(f"{self.url}: other writes to {name} go on and on. Try again.")
+
+    def _write_or_find(self, name: str, content: bytes, tag: str) -> str:
+        """The client repeats a write whose reply was lost, and the repeat then fails the test."""
+        try:
+            return self._write_once(name, content, tag)
+        except Conflict:
+            now = self.tag(name)
+            if now and self.read(name) == content:
+                return now
+            raise
+
+    def _write_once(self, name: str, content: bytes, tag: str) -> str:
         bucket, _, key = self._path(name).partition("/")
         with self._explained(), _conditional():
             if self._scheme == "s3":
@@ -128,7 +153,7 @@ class Bucket:
         """The clients raise errors of many unrelated classes."""
         try:
             yield
-        except (TokenkilnError, Conflict):
+        except (TokenkilnError, Conflict, _Busy):
             raise
         except Exception as error:
             if isinstance(error, OSError) and error.filename:  # about a local file
@@ -172,7 +197,10 @@ def _conditional() -> Iterator[None]:
         yield
     except Exception as error:
         answer = getattr(error.__cause__, "response", None) or {}
-        is_lost = isinstance(answer, dict) and answer.get("Error", {}).get("Code") in _LOST_RACE
+        code = answer.get("Error", {}).get("Code") if isinstance(answer, dict) else None
+        if code == "ConditionalRequestConflict":
+            raise _Busy from None
+        is_lost = code in _LOST_RACE
         if is_lost or isinstance(error, FileExistsError) or getattr(error, "code", None) == 412:
             raise Conflict from None
         raise

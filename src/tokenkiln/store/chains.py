@@ -13,10 +13,14 @@ Result = TypeVar("Result")
 class Unbuilt(Exception):
     """A chain has come to a job that has no entry."""
 
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
 
 class Chain(ABC, Generic[Result]):
     """Each job has an entry of its own, and its key may depend on the entries before it."""
 
+    title: str
     label: str
     size: int
 
@@ -44,7 +48,7 @@ class Chain(ABC, Generic[Result]):
         def entry_of(job: Job) -> Entry:
             jobs.append(job)
             if not (found := workspace.lookup(job)):
-                raise Unbuilt
+                raise Unbuilt(job)
             return found
 
         return self.follow(entry_of), jobs

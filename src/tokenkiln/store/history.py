@@ -64,13 +64,14 @@ def saved_settings(workspace: Workspace, output: str, described: Any) -> Any:
     return saved["settings"] if saved.get("of") == digest_json(described) else None
 
 
-def reports_folder(workspace: Workspace, output: str) -> Path:
-    return Path(str(workspace.root), "reports", _path(workspace, output).name)
+def reports_folder(workspace: Workspace, pages: Mapping[str, str]) -> Path:
+    """By their content, so that no later run replaces the reports of this one."""
+    return Path(str(workspace.root), "reports", digest_json(pages))
 
 
-def save_reports(workspace: Workspace, output: str, pages: Mapping[str, str]) -> None:
+def save_reports(workspace: Workspace, pages: Mapping[str, str]) -> None:
     """The full reports of an output, by their names in it."""
-    folder = reports_folder(workspace, output)
+    folder = reports_folder(workspace, pages)
     with workspace.scratch() as scratch:
         for name, page in pages.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -17,6 +17,7 @@ class Lease:
 
     def __init__(self, bucket: Bucket, name: str) -> None:
         self._bucket, self._name, self._tag = bucket, name, ABSENT
+        self._holder = uuid.uuid4().bytes
         self._writing, self._done = threading.Lock(), threading.Event()
         self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
 
@@ -44,14 +45,19 @@ class Lease:
         """Fails if the lock has passed to another run."""
         with self._writing:
             try:
-                self._rewrite(self._tag)
+                with suppress(Conflict):
+                    return self._rewrite(self._tag)
+                tag = self._bucket.tag(self._name)  # a write that seemed to fail may have landed
+                if not self._bucket.read(self._name).startswith(self._holder):
+                    raise Conflict
+                return self._rewrite(tag)
             except Conflict:
                 raise TransientError(
                     f"This run stood still, and another took over {self._bucket.url}. Run again."
                 ) from None
 
     def _rewrite(self, tag: str) -> None:
-        self._tag = self._bucket.write_if(self._name, uuid.uuid4().hex.encode(), tag)
+        self._tag = self._bucket.write_if(self._name, self._holder + uuid.uuid4().bytes, tag)
 
     def _keep_renewing(self) -> None:
         while not self._done.wait(RENEW_SECONDS):

@@ -66,7 +66,7 @@ class Job:
     def __init__(self, stage: Stage[...], arguments: dict[str, Any]) -> None:
         self.stage, self.arguments = stage, arguments
         self.name = stage.name
-        self.label = self.step = ""
+        self.label = self.step = self.subject = ""
         self.size = 0
         self.may_be_hollow = False
         """Whether an entry will do whose files have been removed, and only its record kept."""
@@ -77,9 +77,9 @@ class Job:
         self.label, self.size = label, size
         return self
 
-    def of_step(self, name: str, step: str) -> Self:
+    def of_step(self, name: str, step: str, subject: str = "") -> Self:
         """Give the job its operation's name, and the place in the recipe that asked for it."""
-        self.name, self.step = name, step
+        self.name, self.step, self.subject = name, step, subject
         return self
 
     @cached_property

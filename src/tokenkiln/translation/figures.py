@@ -4,9 +4,14 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from itertools import pairwise
+from typing import Any
 
 _STAND_IN = re.compile(r"(?i)X ?\d+ ?X")
 _DIGITS = re.compile(r"\d+")
+_DECIMAL = re.compile(r"(?<![\d.,])(\d+)[.,](\d+)(?![.,]?\d)")
 _MARKS = ",.'’٬"
 _NUMBER = (
     r"(?<!\d)(?: (?P<date>\d+(?:\.\d+){{2,}}(?<!\.\d\d\d)(?!\d))"
@@ -75,13 +80,13 @@ _BESIDE = {
 }
 
 
-def changed_figure(source: str, translation: str) -> str | None:
-    """The fault, if any. `1,000` and `1.000` are one number, and a small one may become a word."""
+def changed_figure(source: str, translation: str, language: str = "") -> str | None:
+    """The fault, if any. `1,000` and `1.000` are one number, and one may become a word."""
     if not _DIGITS.search(source := _plain(source)):
         return None
     translation = _plain(translation)
     if not any(
-        _same_numbers(source, translation, first, second)
+        _same_numbers(source, translation, first, second, language)
         for first in _READINGS
         for second in _READINGS
     ):
@@ -103,10 +108,13 @@ def _numbers(text: str, reading: re.Pattern[str]) -> Iterator[str]:
             yield f"{whole}.{match['fraction'] or ''}".rstrip("0").rstrip(".")
 
 
-def _same_numbers(source: str, text: str, first: re.Pattern[str], second: re.Pattern[str]) -> bool:
+def _same_numbers(
+    source: str, text: str, first: re.Pattern[str], second: re.Pattern[str], language: str
+) -> bool:
     before, after = Counter(_numbers(source, first)), Counter(_numbers(text, second))
-    runs = _DIGITS.findall(source)
-    if not before - after or not Counter(runs) - Counter(_DIGITS.findall(text)):
+    runs, their_runs = _DIGITS.findall(source), _DIGITS.findall(text)
+    keeps_decimals = set(_DECIMAL.findall(source)) <= set(pairwise(their_runs))  # 1.5 isn't 5,1
+    if not before - after or (keeps_decimals and not Counter(runs) - Counter(their_runs)):
         return True
     new, lost = set(after - before), {number for number in before - after if number not in after}
     for hour, minutes in _CLOCK.findall(source):  # 5 pm is 17 Uhr
@@ -117,6 +125,7 @@ def _same_numbers(source: str, text: str, first: re.Pattern[str], second: re.Pat
     for match in _DECADE.finditer(source):  # the 1980s are die 80er
         if match[1] in after:
             new, lost = new - {match[1], "20"}, lost - {match[0][:4]}
+    lost = {number for number in lost if not _is_spelled(number, text, language)}
     if _SCALE.search(source + text):  # 1.5 billion is 15亿
         mine, theirs = ("".join(_DIGITS.findall(own)) for own in (source, text))
         new = {number for number in new if _significant(number) not in mine}
@@ -128,6 +137,34 @@ def _same_numbers(source: str, text: str, first: re.Pattern[str], second: re.Pat
 
 def _significant(number: str) -> str:
     return number.replace(".", "").strip("0")
+
+
+def _is_spelled(number: str, text: str, language: str) -> bool:
+    """By CLDR's rules, in any of the language's cases and genders."""
+    if not (number.isdecimal() and len(number) < 13 and (speller := _speller(language))):
+        return False
+    names = [name for name in speller.rulesets if name.startswith("spellout")]
+    words = set()
+    for name in names:
+        with suppress(Exception):  # some rule sets stop at a size, each in its own way
+            words.add(speller.format_number(int(number), ruleset_names=[name]).text)
+    letters = _letters(text)
+    return any(word in letters for word in filter(None, map(_letters, words)))
+
+
+@cache
+def _speller(language: str) -> Any:
+    from unicode_rbnf import RbnfEngine
+
+    return (
+        RbnfEngine.for_language(language)
+        if language in RbnfEngine.get_supported_languages()
+        else None
+    )
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalpha, text.casefold()))
 
 
 def _may_be_spelled(number: str) -> bool:

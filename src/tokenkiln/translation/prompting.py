@@ -1,17 +1,16 @@
 """An LLM as the translator. It gets a paragraph at a time, under the same protection."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tokenkiln.base.errors import RecipeError, TransientError, require_extra
+from tokenkiln.base.errors import RecipeError, require_extra
 from tokenkiln.models.asking import ask
 from tokenkiln.models.endpoint import Request, Server, extra_keys
 from tokenkiln.models.replies import CUT_OFF, REFUSED, fault_in, text_and_reasoning
 from tokenkiln.store.answers import Answers, Stored
 from tokenkiln.store.files import UNKEYED
-from tokenkiln.store.workspace import Workspace
 from tokenkiln.translation.choices import TranslatorSettings
 from tokenkiln.translation.families import Direction
 from tokenkiln.translation.languages import english_name
@@ -34,7 +33,7 @@ class LlmSetup:
     body: dict[str, Any]
     instruction: str
     server: Server = field(metadata=UNKEYED)
-    answers: Answers = field(metadata=UNKEYED)
+    answers: Answers
 
     def request(self, text: str, *, is_retry: bool = False) -> Request:
         messages = [
@@ -45,7 +44,9 @@ class LlmSetup:
         return Request.of(sampling | self.body | {"messages": messages}, int(is_retry))
 
 
-def resolve_llm(settings: TranslatorSettings, workspace: Workspace) -> LlmSetup:
+def resolve_llm(
+    settings: TranslatorSettings, served: Callable[[Server], tuple[Server, Answers]]
+) -> LlmSetup:
     assert settings.endpoint
     require_extra("translate", "sentencex", "langcodes")
     source, target = settings.source_language, settings.target_language
@@ -54,13 +55,14 @@ def resolve_llm(settings: TranslatorSettings, workspace: Workspace) -> LlmSetup:
         raise RecipeError(
             f"`source_language` and `target_language` are both {names[0]}. Change one."
         )
+    server = settings.server(settings.endpoint, settings.model)
+    ours = {"temperature"} - extra_keys(settings.extra_body).keys()  # reasoning models take none
     return LlmSetup(
         Direction("LLM", source, target),
         settings.translate_tables,
         extra_keys(settings.extra_body) | {"model": settings.model},
         _INSTRUCTION.format(*names),
-        settings.server(settings.endpoint),
-        Answers(workspace),
+        *served(replace(server, optional=(*server.optional, *ours))),
     )
 
 
@@ -86,10 +88,7 @@ class Llm:
         requests = [self.setup.request(text, is_retry=is_retry) for text in texts]
         stored = [answers.answer(digest) for digest, _ in requests]
         if unanswered := [own for own, found in zip(requests, stored, strict=True) if not found]:
-            if ask(unanswered, server, answers, has_worked=bool(self._usage) or any(stored)):
-                raise TransientError(
-                    f"The server at {server.address} keeps failing on a sentence. See its log."
-                )
+            ask(lambda: unanswered, server, answers, has_worked=bool(self._usage) or any(stored))
             stored = [answers.answer(digest) for digest, _ in requests]
         for answer in filter(None, stored):
             self._usage.update({"answers": 1, **answer["usage"]})

@@ -11,6 +11,8 @@ from tokenkiln.base.errors import RecipeError
 from tokenkiln.base.home import default_workspace
 from tokenkiln.base.validation import validate
 from tokenkiln.models.devices import find_devices
+from tokenkiln.models.served_model import identify
+from tokenkiln.store.answers import Answers
 from tokenkiln.store.workspace import Workspace
 from tokenkiln.translation.choices import TranslatorSettings
 from tokenkiln.translation.figures import changed_figure
@@ -57,6 +59,7 @@ class Translator:
         self.engine = engine or (Llm(setup) if isinstance(setup, LlmSetup) else load_engine(setup))
         self.counts: Counter[str] = Counter()
         self._language = iso_code(setup.direction.source)
+        self._target = iso_code(setup.direction.target)
         self._recogniser = Recogniser(setup.direction.source, setup.direction.target)
 
     def translate(self, texts: Sequence[str]) -> list[Translation]:
@@ -129,7 +132,10 @@ class Translator:
         return segment.for_model(self.engine.lacks)
 
     def _judge(self, attempt: _Attempt, given: str, output: Output) -> Translation | _Plan:
-        segment, fault = attempt.segment, output.fault or changed_figure(given, output.text)
+        segment, fault = (
+            attempt.segment,
+            output.fault or changed_figure(given, output.text, self._target),
+        )
         if not fault and (restored := segment.restore(output.text)) is not None:
             return Translation(restored)
         if attempt.is_retry and not segment.spans:
@@ -183,7 +189,7 @@ def load_translator(
     checked = validate(TranslatorSettings, settings)
     store = Workspace(Path(workspace or default_workspace()).absolute())
     if checked.endpoint:
-        return Translator(resolve_llm(checked, store))
+        return Translator(resolve_llm(checked, lambda server: identify(server, Answers(store))[:2]))
     require_engines()
     if device not in ("auto", "cpu", "cuda"):
         raise RecipeError(

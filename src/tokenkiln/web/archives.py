@@ -19,7 +19,7 @@ from tokenkiln.store.stages import Facts, stage
 from tokenkiln.store.workspace import Entry, changed_while_reading
 
 _UNPACKED = "records.warc"
-_WEIGHTS = {"response": 0.5, "conversion": 1.0}
+_WEIGHTS = {"response": 0.5, "resource": 0.5, "conversion": 1.0}
 """The records that are rows, and what a byte of each counts toward a part's size."""
 _LONGEST_HEADER = 2**20
 
@@ -52,7 +52,7 @@ class ArchiveSpan:
         return _digest(self.path, self.offset, self.size) == self.digest
 
 
-@stage("index_archive", version=2, libraries=("fastwarc",))
+@stage("index_archive", version=3, libraries=("fastwarc",))
 def index_archive(out: Path, file: InputFile, shard_bytes: int, limit: int | None) -> Facts:
     """A file is cut where it lies if it is plain or has a gzip member a record; else unpacked."""
     path = file.content.path

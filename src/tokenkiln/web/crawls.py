@@ -27,17 +27,21 @@ class ListedArchive(RemoteFile):
 
     @cached_property
     def _found(self) -> RemoteFile:
-        from tokenkiln.remote.filesystems import list_url
-
-        if (found := list_url(self.url).get("")) is None:
-            raise DataError(f"{self.name} is a folder. A crawl's list must name files.")
-        return found
+        return _file_at(self.url)
 
     def cache_identity(self) -> object:
         return self._found.cache_identity()
 
     def fetch(self, target: Path) -> None:
         self._found.fetch(target)
+
+
+def _file_at(url: str) -> RemoteFile:
+    from tokenkiln.remote.filesystems import list_url
+
+    if (found := list_url(url, is_crawl=True).get("")) is None:
+        raise DataError(f"{public_url(url)} is a folder. A crawl's list must name files.")
+    return found
 
 
 def is_crawl_list(location: str) -> bool:
@@ -48,11 +52,11 @@ def listed_archives(
     location: str, base: str | None, choose: Callable[[list[str]], list[str]]
 ) -> dict[str, str | RemoteFile]:
     """Each chosen name in the list at `location`, with its path here or its file on a server."""
-    from tokenkiln.remote.filesystems import copy_url
-
     shown = public_url(location)
     with TemporaryDirectory() as folder:
-        copy = copy_url(location, Path(folder)) if is_url(location) else Path(location)
+        copy = Path(folder, file_name(location)) if is_url(location) else Path(location)
+        if is_url(location):
+            _file_at(location).fetch(copy)
         if not copy.is_file():
             raise RecipeError(f"The source {shown} does not exist. Check its `path`.")
         if not (names := choose(_names(copy, shown))):

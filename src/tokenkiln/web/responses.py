@@ -22,11 +22,13 @@ PAGES, RECORD_NUMBERS = "pages.jsonl", "records.bin"
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
 _VAGUE_TYPES = ("", "application/octet-stream", "unknown/unknown", "application/unknown")
 _STARTS_AS_HTML = re.compile(rb"(?i)<(!doctype\s+html|html|head|body)[\s>]")
+_CHUNK_START = re.compile(rb"(?:\r?\n)?([0-9a-fA-F]{1,8})[ \t]*(?:;[^\r\n]*)?\r?\n")
+_CODECS = {"br": "brotli", "zstd": "zstd"}
 _GZIP_OR_ZLIB, _BARE_DEFLATE = 32 + zlib.MAX_WBITS, -zlib.MAX_WBITS
 _CHARSET = re.compile(r"""(?i)charset\s*=\s*["']?([\w.:-]+)""")
 
 
-@stage("extract", version=2, libraries=("fastwarc",))
+@stage("extract", version=3, libraries=("fastwarc",))
 def extract(out: Path, span: ArchiveSpan, extraction: Extraction, max_record_bytes: int) -> Facts:
     """The ledger indexes a record by its number in the file."""
     ledger, truncated = Ledger(out), 0
@@ -68,10 +70,14 @@ def _described(record: WarcRecord) -> Row:
 def _text(record: WarcRecord, extraction: Extraction) -> str:
     if record.headers.get("WARC-Type") == "response":
         return extraction.text(*_html(record))
-    if not (record.headers.get("Content-Type") or "text/").lower().startswith("text/"):
+    declared = (record.headers.get("Content-Type") or "text/").lower()
+    is_resource = record.headers.get("WARC-Type") == "resource"
+    if not declared.startswith(_HTML_TYPES if is_resource else "text/"):
         raise Dropped(NOT_HTML)
     if record.content_length > MAX_PAGE_BYTES:
         raise page_too_large()
+    if is_resource:
+        return extraction.text(record.reader.read(), _charset(declared))
     if not (text := record.reader.read().decode(errors="replace").strip()):
         raise Dropped(NO_MAIN_TEXT)
     return text
@@ -83,7 +89,7 @@ def _html(record: WarcRecord) -> tuple[bytes, str | None]:
     if not raw.lstrip().startswith(b"HTTP/"):  # such as a name server's answer
         raise Dropped(NOT_HTML)
     try:
-        response = _parsed(raw, decoded=False)
+        response = _parsed(raw)
         status, declared = (
             response.http_headers.status_code,
             response.http_headers.get("Content-Type"),
@@ -99,36 +105,56 @@ def _html(record: WarcRecord) -> tuple[bytes, str | None]:
         raise Dropped(NOT_HTML)
     if len(raw) > MAX_PAGE_BYTES:
         raise page_too_large()
-    body = _body(raw, response)
+    if len(body := _body(response)) > MAX_PAGE_BYTES:
+        raise page_too_large()
     if kind in _VAGUE_TYPES and not _STARTS_AS_HTML.search(body, 0, 2000):
         raise Dropped(NOT_HTML)
-    charset = _CHARSET.search(declared)
-    return body, charset[1] if charset else None
+    return body, _charset(declared)
 
 
-def _body(raw: bytes, response: WarcRecord) -> bytes:
-    headers = response.http_headers
-    if "Content-Encoding" not in headers and "Transfer-Encoding" not in headers:
-        return response.reader.read()
-    try:
-        return _parsed(raw, decoded=True).reader.read(MAX_PAGE_BYTES + 1)
-    except (OSError, ValueError):
-        return _mislabelled(response.reader.read())
+def _charset(content_type: str) -> str | None:
+    return found[1] if (found := _CHARSET.search(content_type)) else None
 
 
-def _mislabelled(stored: bytes) -> bytes:
-    """Crawlers store a body wholly or half decoded, under the headers of the encoded one."""
-    if stored.removeprefix(BOM_UTF8).lstrip().startswith(b"<") and not is_binary(stored):
-        return stored
+def _body(response: WarcRecord) -> bytes:
+    """Crawlers store a body cut short, or wholly or half decoded under its first headers."""
+    body, header = response.reader.read(), response.http_headers.get
+    codings = f"{header('Content-Encoding') or ''},{header('Transfer-Encoding') or ''}".lower()
+    for coding in reversed(re.findall(r"[\w-]+", codings)):
+        is_plain = body.removeprefix(BOM_UTF8).lstrip().startswith(b"<") and not is_binary(body)
+        if coding == "chunked":
+            body = _joined_chunks(body)
+        elif not is_plain and coding.removeprefix("x-") in ("gzip", "deflate", *_CODECS):
+            body = _unpacked(body, coding)
+    return body
+
+
+def _joined_chunks(stored: bytes) -> bytes:
+    chunks, at = [], 0
+    while (start := _CHUNK_START.match(stored, at)) and (size := int(start[1], 16)):
+        chunks.append(stored[start.end() : (at := start.end() + size)])
+    return b"".join(chunks) if at or start else stored
+
+
+def _unpacked(packed: bytes, coding: str) -> bytes:
+    """No more than one byte past the limit, however much it holds."""
+    if coding in _CODECS:
+        import pyarrow as pa
+
+        with suppress(OSError):
+            stream = pa.CompressedInputStream(pa.BufferReader(packed), _CODECS[coding])
+            return bytes(stream.read(MAX_PAGE_BYTES + 1))
     for window in _GZIP_OR_ZLIB, _BARE_DEFLATE:
         with suppress(zlib.error):
-            return zlib.decompressobj(window).decompress(stored, MAX_PAGE_BYTES + 1)
-    raise BadRow("the response's body is not encoded as its headers say")
+            return zlib.decompressobj(window).decompress(packed, MAX_PAGE_BYTES + 1)
+    if is_binary(packed):
+        raise BadRow("the response's body is not encoded as its headers say")
+    return packed
 
 
-def _parsed(raw: bytes, *, decoded: bool) -> WarcRecord:
+def _parsed(raw: bytes) -> WarcRecord:
     response = WarcRecord()
     response.set_bytes_content(raw)
     response.is_http = True
-    response.parse_http(auto_decode="all" if decoded else "none", quirks_mode=True)
+    response.parse_http(auto_decode="none", quirks_mode=True)
     return response

@@ -13,7 +13,7 @@ from typing import ClassVar
 from tokenkiln.base.errors import DataError
 from tokenkiln.base.streams import HEAD_BYTES, detect_encoding, open_text
 from tokenkiln.records.rows import BadRow, RawRows, Reading
-from tokenkiln.sources.csv_quoting import Dialect, split_rows, tsv_is_quoted
+from tokenkiln.sources.csv_quoting import Dialect, Rows, split_rows, tsv_is_quoted
 from tokenkiln.sources.fields import TEXT_FIELDS
 from tokenkiln.sources.reader import Reader
 
@@ -28,7 +28,7 @@ _USUAL_NAME = re.compile(
 _DECLARED = re.compile(r'"?sep=(.)"?[\r\n]')
 _NUMBER = re.compile(r"[-+]?\d[\d.,:/ -]*")
 _ESCAPED_QUOTE = re.compile(r'\\"(?:[^"\r\n]|"\r?\n)')
-_END_OF_FENCE = ["```"]
+_FENCE = re.compile(r"\s*```\w*\s*?[\r\n]")
 _SAMPLE_CHARACTERS = 16 * HEAD_BYTES
 _SAMPLE_ROWS = 200
 _MOST_TITLE_ROWS = 20
@@ -47,6 +47,8 @@ class Csv(Reader):
     name = "csv"
     suffixes: ClassVar[tuple[str, ...]] = (".csv",)
     is_typed = False
+    version = 2
+    options = ("encoding", "delimiter", "column_names")
 
     def rows(self, path: Path, reading: Reading) -> RawRows:
         return read_csv(path, reading.encoding or detect_encoding(path), reading)
@@ -73,8 +75,9 @@ def read_csv(path: Path, encoding: str, reading: Reading) -> RawRows:
                 dialect, is_quoted=dialect.has_backslashes or tsv_is_quoted(text, width)
             )
     with open_text(path, encoding, newline="") as text:
-        for line, cells in split_rows(text, dialect, reading.max_record_bytes):
-            if line <= layout.header_line or cells == _END_OF_FENCE:
+        rows = split_rows(text, dialect, reading.max_record_bytes)
+        for line, cells in _without_closing_fence(rows) if _FENCE.match(head) else rows:
+            if line <= layout.header_line:
                 continue
             if isinstance(cells, BadRow):
                 yield line, cells
@@ -86,6 +89,15 @@ def read_csv(path: Path, encoding: str, reading: Reading) -> RawRows:
                 if any("\r" in cell for cell in cells) and was_converted():
                     cells = [cell.replace("\r\n", "\n").replace("\r", "\n") for cell in cells]
                 yield line, dict(zip(names, cells, strict=False))
+
+
+def _without_closing_fence(rows: Rows) -> Rows:
+    held = next(rows)
+    for row in rows:
+        yield held
+        held = row
+    if held[1] != ["```"]:
+        yield held
 
 
 def _repeats_header(cells: list[str], names: list[str]) -> bool:
@@ -120,7 +132,8 @@ def _detect_layout(head: str, reading: Reading) -> _Layout:
         )
     if best is None or not best.is_plausible:
         raise DataError(
-            "found no header row. If it has none, set the source's `column_names`, such as "
+            "its first full row doesn't look like a header. If it has none, set the source's "
+            "`column_names`, such as "
             "[id, text] or [text]. If it has one, set the source's `field` to the text column."
         )
     twice = [name for name, count in Counter(best.names).items() if name and count > 1]
@@ -135,36 +148,34 @@ def _broken_rows(dialect: Dialect, head: str) -> int:
 
 
 def _layout_with(dialect: Dialect, head: str, reading: Reading) -> _Layout | None:
-    """The header is the first row with a known name, else the first full row of the usual width."""
+    """The header is the first row of the table's width, or else the first that has `field`."""
     whole_rows, delimiter = head, dialect.delimiter
     if len(head) == _SAMPLE_CHARACTERS and head.count('"') % 2:  # it ends inside a cell
         opened = [*re.finditer(rf'(?m)(?:^|{re.escape(delimiter)} ?)"(?!")', head)]
         whole_rows = head[: head.rfind("\n", 0, opened[-1].end()) + 1] if opened else head
+    marked = _FENCE.match(head) or _DECLARED.match(head)
+    opening = len(marked[0].splitlines()) if marked else 0
     sample = split_rows(io.StringIO(whole_rows or head, newline=""), dialect, len(head))
     rows = [
         (line, [cell.strip() for cell in cells])
         for line, cells in islice(sample, _SAMPLE_ROWS)
-        if isinstance(cells, list)
+        if isinstance(cells, list) and not (line <= opening and len(cells) <= 2)
     ]
     if not rows:
         return None
     if given := list(reading.column_names):
         agreement = sum(len(cells) == len(given) for _, cells in rows) / len(rows)
-        line = rows[0][0] if rows[0][1] == given else int(bool(_DECLARED.match(head)))
+        line = rows[0][0] if rows[0][1] == given else opening
         return _Layout(dialect, line, given, True, (True, True, agreement))
     widths = Counter(len(cells) for _, cells in rows)
     usual = max(widths, key=lambda width: (widths[width], width))
-    known = _KNOWN_COLUMNS | {(reading.header_hint or "text").lower()}
-    top = rows[:_MOST_TITLE_ROWS]
-    full = [row for row in top if len(row[1]) == usual and _is_filled(row[1])]
-    named = [row for row in top if known.intersection(map(str.lower, row[1]))]
-    # A cell that reads "text" further down is data, if a plausible header stands above it.
-    if full and usual > 1 and all(map(_could_be_name, full[0][1])):
-        named = [row for row in named if row[0] <= full[0][0] or _is_title(full[0][1])]
-    named = [row for row in named if not _follows_data(row, full)]
-    if not (found := named or _lone_name(rows) or full):
+    top, hint = rows[:_MOST_TITLE_ROWS], (reading.header_hint or "").lower()
+    full = [row for row in top if len(row[1]) >= usual and _is_filled(row[1][:usual])]
+    hinted = [row for row in top if hint and hint in map(str.lower, row[1])]
+    if not (found := hinted or full):
         return None
     line, names = found[0]
+    named = bool(hinted) or not _KNOWN_COLUMNS.isdisjoint(map(str.lower, names))
     header = next(islice(io.StringIO(head, newline=""), line - 1, None))
     if not dialect.is_spaced and header.count(delimiter + " ") == header.count(delimiter) > 0:
         return _layout_with(replace(dialect, is_spaced=True), head, reading)
@@ -173,29 +184,9 @@ def _layout_with(dialect: Dialect, head: str, reading: Reading) -> _Layout | Non
     below = [cells for number, cells in rows if number > line]
     fitting = sum(len(cells) >= len(names) and not any(cells[len(names) :]) for cells in below)
     agreement = fitting / len(below) if below else 1
-    is_plausible = bool(named) or _could_be_header(names, below)
-    confidence = (bool(named), len(names) > 1, agreement)
+    is_plausible = named or _could_be_header(names, below)
+    confidence = (named, len(names) > 1, agreement)
     return _Layout(dialect, line, names, is_plausible, confidence)
-
-
-def _lone_name(rows: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
-    """The header of a single column, at the top or apart from the titles above it."""
-    for at, (line, cells) in enumerate(rows[:5]):
-        before, title = rows[at - 1] if at else (-1, [""])
-        is_apart = line > before + 1 + sum(own.count("\n") for own in title) or "```" in title[0]
-        if is_apart and _USUAL_NAME.fullmatch(cells[0]) and not cells[0].isdecimal():
-            return [] if any(any(own[1:]) for _, own in rows[at:]) else [(line, cells)]
-    return []
-
-
-def _follows_data(row: tuple[int, list[str]], full: list[tuple[int, list[str]]]) -> bool:
-    """Whether a row continues a table that began above it, and so can't be the header."""
-    line, cells = row
-    above = [other for number, other in full if number < line and not _is_title(other)]
-    if not above or line - 1 not in dict(full) or len(cells) != len(above[0]):
-        return False
-    is_under_a_name = all(re.fullmatch(r"[a-z_\d]+", cell) for cell in above[0])
-    return len(above) > 3 or is_under_a_name or any(map(_NUMBER.fullmatch, cells))
 
 
 def _could_be_header(names: list[str], below: list[list[str]]) -> bool:
@@ -226,7 +217,3 @@ def _is_filled(cells: list[str]) -> bool:
 
 def _could_be_name(cell: str) -> bool:
     return len(cell) <= 64 and len(cell.split()) <= 4 and not cell.endswith((".", "!", "。"))
-
-
-def _is_title(cells: list[str]) -> bool:
-    return any(cell.endswith(":") or re.search(r"\d{4}", cell) for cell in cells)

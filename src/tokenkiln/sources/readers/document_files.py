@@ -44,6 +44,7 @@ class DocumentReader(Reader):
 
 class Markdown(DocumentReader):
     name = "markdown"
+    options = ("encoding",)
     suffixes = (".md", ".markdown", ".mdx", ".rst", ".adoc")
 
     def text(self, path: Path, reading: Reading) -> str:
@@ -52,6 +53,7 @@ class Markdown(DocumentReader):
 
 class Code(DocumentReader):
     name = "code"
+    options = ("encoding",)
     suffixes = tuple(
         f".{suffix}"
         for suffix in [
@@ -132,6 +134,7 @@ class Code(DocumentReader):
 @dataclass(frozen=True)
 class Html(DocumentReader):
     name = "html"
+    options = ("encoding", "extractor")
     suffixes = (".html", ".htm", ".xhtml")
     extraction: Extraction = field(default_factory=Extraction)
 
@@ -151,6 +154,7 @@ class Html(DocumentReader):
 
 class Pdf(DocumentReader):
     name = "pdf"
+    options = ()
     version = 2
     suffixes = (".pdf",)
     libraries = modules = ("pypdfium2",)
@@ -164,6 +168,7 @@ class Pdf(DocumentReader):
 @dataclass(frozen=True)
 class Docx(DocumentReader):
     name = "docx"
+    options = ()
     suffixes = (".docx",)
     libraries = modules = ("mammoth", "turbohtml")
     extraction: Extraction = field(default=Extraction("whole"))
@@ -177,6 +182,7 @@ class Docx(DocumentReader):
 @dataclass(frozen=True)
 class Epub(DocumentReader):
     name = "epub"
+    options = ()
     suffixes = (".epub",)
     libraries = modules = ("turbohtml",)
     extraction: Extraction = field(default=Extraction("whole"))

@@ -27,6 +27,8 @@ _BY_COLUMN = re.compile(r'\s*\{\s*"[^"]*"\s*:\s*\{\s*"\d+"\s*:')
 class JsonLines(Reader):
     name = "jsonl"
     suffixes: ClassVar[tuple[str, ...]] = (".jsonl", ".ndjson", ".jsonlines")
+    version = 2
+    options = ("encoding", "records")
 
     def rows(self, path: Path, reading: Reading) -> RawRows:
         reopen: _Reopen = partial(open_text, path, reading.encoding)
@@ -90,7 +92,9 @@ def _lines(reopen: _Reopen, reading: Reading) -> RawRows:
 
 def _values(reopen: _Reopen, reading: Reading, wrapper: str | None = None) -> RawRows:
     with reopen() as text:
-        yield from JsonValues(text, reading.max_record_bytes).rows(wrapper)
+        number = 0  # where elements share a line, each has its own number
+        for line, row in JsonValues(text, reading.max_record_bytes).rows(wrapper):
+            yield (number := max(line, number + 1)), row
 
 
 def _only_row(only: list[tuple[int, Any]], head: str, reopen: _Reopen, reading: Reading) -> RawRows:
@@ -103,7 +107,7 @@ def _only_row(only: list[tuple[int, Any]], head: str, reopen: _Reopen, reading: 
         whole = {}
     if whole and (rows := table_rows(whole, reading.header_hint)):
         yield line, Remark("is one object, which was read as a table, as pandas writes them")
-        yield from ((line, dump_json(each)) for each in rows)
+        yield from enumerate(map(dump_json, rows), 1)
     elif key := wrapper_key(whole, reading.header_hint):
         yield line, Remark("is one object, and the list in it was read. Set `records` to confirm")
         yield from _values(reopen, reading, key)

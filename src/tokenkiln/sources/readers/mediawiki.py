@@ -8,6 +8,7 @@ from tokenkiln.sources.reader import BuildAll, LoadedFile, Reader, SourceFile
 
 class MediaWiki(Reader):
     name = "mediawiki"
+    options = ("encoding", "variant", "keep_closing_sections", "templates")
     suffixes = (".xml",)
     bytes_together = 2**26
 

@@ -7,27 +7,32 @@ from tokenkiln.base.errors import DataError
 from tokenkiln.base.streams import HEAD_BYTES, bounded_lines, open_text
 from tokenkiln.records.rows import BadRow, RawRows, Reading, too_large
 from tokenkiln.sources.reader import Reader
-from tokenkiln.sources.wrapped_prose import is_wrapped
+from tokenkiln.sources.wrapped_prose import has_paragraphs, is_wrapped
 
 
 class Text(Reader):
     name = "text"
     suffixes = (".txt", ".text")
+    version = 2
+    options = ("encoding", "text_unit")
 
     def rows(self, path: Path, reading: Reading) -> RawRows:
         if reading.text_unit is None:
             with open_text(path, reading.encoding) as text:
-                if is_wrapped(text.read(HEAD_BYTES)):
-                    raise DataError(
-                        "its lines break in mid-sentence, so they are not records. Set the "
-                        "source's `text_unit` to file or paragraph, or to line if each is one."
-                    )
+                head = text.read(HEAD_BYTES)
+            if (is_cut := is_wrapped(head)) or has_paragraphs(head):
+                sign = "its lines break in mid-sentence" if is_cut else "it has paragraphs"
+                raise DataError(
+                    f"{sign}, so a line may be no record. Set the source's `text_unit` to file or "
+                    "paragraph, or to line if each is one."
+                )
         return read_text(path, reading)
 
 
 class Fasta(Reader):
     name = "fasta"
     suffixes = (".fasta", ".fa", ".faa", ".fna", ".fas")
+    options = ("encoding",)
 
     def rows(self, path: Path, reading: Reading) -> RawRows:
         return read_fasta(path, reading)

@@ -15,6 +15,8 @@ class ArrowFiles(Reader):
     name = "arrow"
     suffixes: ClassVar[tuple[str, ...]] = (".arrow", ".feather", ".arrows", ".ipc")
     container = "arrow"
+    version = 2
+    options = ()
     libraries = ("pyarrow",)
 
     def batches(self, path: Path, reading: Reading, scratch: Path) -> "Iterator[pa.RecordBatch]":

@@ -20,6 +20,7 @@ _COLUMNS = {"id": False, "url": False, "date": False, "text": True}
 @dataclass(frozen=True)
 class WebArchive(Reader):
     name = "warc"
+    options = ("extractor",)
     suffixes = (".warc", ".wet")
     extraction: Extraction = field(default_factory=Extraction)
 

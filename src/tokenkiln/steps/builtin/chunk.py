@@ -44,13 +44,13 @@ class Chunk(RowStep):
                 f"{batch.view.file} holds conversations, and `chunk` cuts documents. "
                 "Make a text of each with the step `template` first."
             )
-        made = [
+        made = (
             [
                 row | form.holding(row, piece) | {self.column: number}
                 for number, piece in enumerate(filter(str.strip, self._pieces(text)))
             ]
             for text, row in zip(batch.texts(), batch.dicts(), strict=True)
-        ]
+        )
         explain(batch, Rule("blank", "It has no text but white space."))
         batch.expand(made, "blank")
 

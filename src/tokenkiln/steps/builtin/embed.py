@@ -29,7 +29,9 @@ class Embed(Step, InferenceSettings):
     prefix: str = Field("", description="Put before each text, such as E5's 'query: '.")
 
     def operations(self, run: Run) -> Sequence[CorpusOperation]:
-        model = PlacedModel.find(run, self.model, self, encoding_head)
+        model = PlacedModel.find(
+            run, self.model, self, partial(encoding_head, has_prefix=bool(self.prefix))
+        )
         texts = ModelInputs((self.of,) if self.of else None, model.chunk_bytes, self.prefix)
         return [Measuring(model, texts, self.name, self.column, partial(Vectors, self.column))]
 

@@ -67,5 +67,5 @@ class Generate(Step, AskingSettings):
         requests = Requests(body, self.prompt, self.system, each, as_rows, self.column)
         continues = self.prompt is None and schema is None and each == 1
         reply = Reply(self.column, each, schema, continues)
-        generation = Generation(requests, reply, self.server(self.endpoint))
+        generation = Generation(requests, reply, self.server(self.endpoint, self.model))
         return [Samples(self.samples), generation] if as_rows else [generation]

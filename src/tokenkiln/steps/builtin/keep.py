@@ -1,7 +1,7 @@
 """The step `keep`."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
@@ -9,9 +9,19 @@ import numpy as np
 from pydantic import AfterValidator, Field
 
 from tokenkiln.base.errors import DataError
+from tokenkiln.base.settings import from_folder
+from tokenkiln.base.streams import read_setting
 from tokenkiln.records.ragged import Array
 from tokenkiln.records.views import View
-from tokenkiln.steps.conditions import Mismatch, Test, bounds_of, check_condition, in_words, passing
+from tokenkiln.steps.conditions import (
+    Mismatch,
+    Test,
+    bounds_of,
+    check_condition,
+    in_words,
+    passing,
+    with_files,
+)
 from tokenkiln.steps.rules import Rule, explain
 from tokenkiln.steps.step import Operation, Run, Step
 
@@ -25,7 +35,7 @@ class Keep(Step):
     """Keep the rows that meet every condition. The column's name is the reason for a drop.
 
     It maps each column to a value, a list, `{min, max}`, `{matches: REGEX}` or `{not: CONDITION}`:
-    `keep: {language: [fi, sv], words: {min: 50}}`.
+    `keep: {language: [fi, sv], words: {min: 50}}`. `{file: ids.txt}` is a list with a value a line.
     """
 
     name = "keep"
@@ -35,32 +45,47 @@ class Keep(Step):
 
     @classmethod
     def from_recipe(cls, given: Any, context: Any) -> Self:
-        return cls.model_validate({"conditions": given})
+        if not isinstance(given, dict):
+            raise ValueError("give a condition for each column, as in `keep: {stars: {min: 2}}`.")
+        base = (context or {}).get("base")
+        anchored = {
+            column: with_files(condition, lambda path: {"file": from_folder(base, path)})
+            for column, condition in given.items()
+        }
+        return cls.model_validate({"conditions": anchored})
 
     def in_recipe(self, options: dict[str, Any]) -> Any:
         return options["conditions"]
 
     def operations(self, run: Run) -> Sequence[Operation]:
-        return [Keeping([Test(name, own, name) for name, own in self.conditions.items()])]
+        conditions = {name: with_files(own, _listed) for name, own in self.conditions.items()}
+        return [Keeping([Test(name, condition, name) for name, condition in conditions.items()])]
+
+
+def _listed(path: str) -> list[str]:
+    return [line.strip() for line in read_setting(path).split("\n") if line.strip()]
 
 
 @dataclass(frozen=True)
 class Keeping(Operation):
     name = "keep"
-    version = 3
+    version = 4
     libraries = ("regex", "python-dateutil")
     reads_text = False
     tests: Sequence[Test]
 
     def reads(self, view: View) -> Collection[str]:
-        return [test.column for test in self.tests]
+        wanted = {test.column.strip().lower() for test in self.tests}
+        alike = (own.column for own in view.overlays if own.column.strip().lower() in wanted)
+        return [*(test.column for test in self.tests), *alike]
 
     def apply(self, batch: "Batch") -> None:
         from tokenkiln.records.columns import take
 
-        batch.require([test.column for test in self.tests])
+        tests = [replace(test, column=batch.spelling(test.column)) for test in self.tests]
+        batch.require([test.column for test in tests])
         left = np.arange(len(batch))
-        for test in self.tests:
+        for test in tests:
             least, most = map(_figure, bounds_of(test.condition))
             is_told = least is not None or most is not None
             is_told = is_told and test.condition.keys() <= {"min", "max"}

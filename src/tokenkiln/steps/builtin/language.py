@@ -19,7 +19,7 @@ class Language(RowStep):
     """Add `language`, the likeliest, and `language_score`, its probability."""
 
     name = "language"
-    version = 2
+    version = 3
     libraries = ("py3langid", "unicodedata")
     is_quick = True
     varieties: bool = Field(

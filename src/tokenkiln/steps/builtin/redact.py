@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from pydantic import Field
@@ -19,7 +19,13 @@ if TYPE_CHECKING:
 
 KindName = Literal["email", "ip", "phone", "credit_card", "iban", "ssn", "secret"]
 _IDS = re.compile(r"(?i)(.*[_. ])?(u?u?id|isbn|sku|hash|version)")
-_PHONES = re.compile(r"(?i)(.*[_. ])?((tele)?phone|tel|mobile|fax)([_ ]?(number|no))?")
+_PHONES = re.compile(r"(?i)(.*[_. ])?((tele)?phone|tel|mobile|fax)([_ ]?(number|no))?s?")
+_NAMED = {
+    "phone": _PHONES,
+    "ssn": re.compile(r"(?i)(.*[_. ])?(ssn|social[_ ]?security([_ ]?(number|no))?)"),
+    "credit_card": re.compile(r"(?i)(.*[_. ])?(credit[_ ]?card|card|cc)([_ ]?(number|no|num))?"),
+}
+_NUMBER = re.compile(r"\+?\(?\d[\d ().-]{5,22}\d")
 
 
 class Redact(RowStep):
@@ -27,7 +33,7 @@ class Redact(RowStep):
 
     name = "redact"
     short = "kinds"
-    version = 2
+    version = 3
     libraries = ("regex",)
     reads_text = False
     is_quick = True
@@ -42,11 +48,57 @@ class Redact(RowStep):
 
     def apply(self, batch: "Batch") -> None:
         batch.require(self.columns or ())
+        hidden = self._hide_numbers(batch)
         by_kinds: dict[tuple[tuple[str, PersonalKind], ...], list[str]] = {}
         for column in self.columns or batch.names():
-            by_kinds.setdefault(self._kinds_in(column), []).append(column)
+            if column not in hidden:
+                by_kinds.setdefault(self._kinds_in(column), []).append(column)
         for kinds, columns in by_kinds.items():
             batch.rewrite(partial(self._redacted, kinds), columns, reach=None)
+
+    def _hide_numbers(self, batch: "Batch") -> set[str]:
+        """A number says what it is only by its column or key. Returns the columns that had one."""
+        from tokenkiln.steps.rewriting import changed_rows
+
+        chosen = (name.partition(".")[0] for name in self.columns or ())
+        names = {
+            name
+            for name in [*chosen, *(self.columns or batch.names())]
+            if _kind_named(name) or not batch.is_flat(name)
+        }
+        rows = batch.dicts(names) if names else []
+        found = [
+            {
+                k: self._in_numbers(k, v)
+                for k, v in row.items()
+                if k in names and _may_hold_number(v)
+            }
+            for row in rows
+        ]
+        changed = {
+            k
+            for row, new in zip(rows, found, strict=True)
+            for k in new
+            if new[k] is not row[k] and repr(new[k]) != repr(row[k])
+        }
+        for column in sorted(changed):
+            cells = [
+                {column: new.get(column, row[column])} if column in row else {}
+                for row, new in zip(rows, found, strict=True)
+            ]
+            change = partial(self._redacted, self._kinds_in(column))
+            after = changed_rows(cells, [[column]] * len(cells), change, None, [[]] * len(cells))
+            batch.update([old | new for old, new in zip(cells, after, strict=True)])
+        return changed
+
+    def _in_numbers(self, key: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: self._in_numbers(str(name), inner) for name, inner in value.items()}
+        if isinstance(value, list):
+            return [self._in_numbers(key, item) for item in value]
+        if (kind := _kind_named(key)) in self.kinds and _NUMBER.fullmatch(str(value)):
+            return self.replacement.replace("{KIND}", str(kind).upper())
+        return value
 
     def _kinds_in(self, column: str) -> tuple[tuple[str, PersonalKind], ...]:
         """An id may be an address, but its digits only happen to look like anything else."""
@@ -65,6 +117,15 @@ class Redact(RowStep):
             # Only a private key runs over several lines.
             texts = change(texts) if name == "secret" else in_lines(texts, kind.sieve, change)
         return texts
+
+
+def _may_hold_number(value: Any) -> bool:
+    return not isinstance(value, str | bool | None)
+
+
+@lru_cache(4096)
+def _kind_named(key: str) -> str | None:
+    return next((kind for kind, names in _NAMED.items() if names.fullmatch(key.strip())), None)
 
 
 def _hidden(kind: PersonalKind, placeholder: str, match: Any) -> str:

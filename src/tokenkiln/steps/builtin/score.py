@@ -94,6 +94,7 @@ def _function(config: dict[str, Any], labels: int) -> str:
 @dataclass(frozen=True)
 class Scores(Operation):
     name = "scores"
+    version = 2
     reads_text = False
     column: str
     labels: Sequence[str]
@@ -111,7 +112,7 @@ class Scores(Operation):
         for column, side in ((self.column, ~is_second), (f"{self.column}_rejected", is_second)):
             if column == self.column or side.any():
                 own, places = side[is_scored], rows[is_scored & side].tolist()
-                found = {column: picked[own].round(6).tolist()}
+                found = {column: self._rounded(picked[own]).tolist()}
                 if len(self.labels) > 1:
                     found[f"{column}_label"] = [self.labels[at] for at in best[own]]
                 for name, cells in found.items():
@@ -119,6 +120,11 @@ class Scores(Operation):
                     batch.measure(name, list(map(by_row.get, batch.indexes.tolist())))
         if unscored := len(batch) - len(np.unique(rows[is_scored])):
             batch.facts["details"] = {"score": {self.column: {"null": unscored}}}
+
+    def _rounded(self, scores: Array) -> Array:
+        """Not near 0 or 1, where a reward model's very different logits would then tie."""
+        is_near_an_end = (np.abs(scores - 0.5) > 0.499) & (self.function != "logit")
+        return np.where(is_near_an_end, scores, scores.round(6))
 
     def _scores(self, logits: Array) -> Array:
         from scipy.special import expit, softmax

@@ -45,9 +45,6 @@ class Template(RowStep):
     def reads(self, view: View) -> Collection[str] | None:
         return columns_in(self.template)
 
-    def published(self) -> dict[str, Any]:
-        return super().published() | {"template": self.template}
-
     def apply(self, batch: "Batch") -> None:
         is_chat = batch.has_form and not isinstance(batch.form, Document)
         is_transcript = self.template == _TRANSCRIPT

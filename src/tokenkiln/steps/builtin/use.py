@@ -70,6 +70,7 @@ class Use(Step):
             function, mark = run.call("find function", self.title, find_function, self.function)
         if mark is None:
             raise RecipeError(f"{function} {_UNMARKED}")
+        function = function.in_this_environment()
         return [OPERATIONS[mark.kind](function, mark.reads, self.arguments, self._verbatim)]
 
 

@@ -9,9 +9,8 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from tokenkiln.base.errors import suggestion
-from tokenkiln.records.account import Account
-from tokenkiln.records.layers import Layer
 from tokenkiln.records.views import View
+from tokenkiln.steps.identifying import identifier
 from tokenkiln.steps.rules import Rule, explain
 from tokenkiln.steps.step import Operation, Run, Step
 from tokenkiln.web import thresholds as published
@@ -28,7 +27,8 @@ _RULES: dict[RuleSet, Sequence[Threshold]] = {
     "fineweb": (*published.GOPHER, *published.C4, *published.FINEWEB),
 }
 _LANGUAGE = "language"
-_FOREIGN = "gopher_few_stop_words"
+_IDENTIFIED = "rules_language"
+_LEAST_SCORE = 0.65  # FineWeb's
 
 
 class _WebRules(Step):
@@ -37,7 +37,7 @@ class _WebRules(Step):
         {}, description="Other thresholds, by each rule's reason. null turns a rule off."
     )
     language: str | None = Field(
-        None, description="Of every row, such as fi. Default: the column `language`, or English."
+        None, description="Of every row, such as fi. Default: the column `language`, or identified."
     )
 
     def published(self) -> dict[str, object]:
@@ -68,6 +68,7 @@ class _WebRules(Step):
 
     def _measured_and_judged(self, needs_ending: bool = False) -> list[Operation]:
         return [
+            *([] if self.language else [Identifying()]),
             WebMeasuring(self.language, self.name, needs_ending),
             WebJudging(self.language, self.name, self.thresholds),
         ]
@@ -103,16 +104,38 @@ class FineWeb(_WebRules):
 
 
 @dataclass(frozen=True)
+class Identifying(Operation):
+    """For the rows that have no `language`. One that isn't plainly in another counts as English."""
+
+    name = "rules_language"
+    libraries = ("py3langid", "unicodedata")
+    is_quick = True
+
+    def reads(self, view: View) -> Collection[str]:
+        return [_LANGUAGE]
+
+    def apply(self, batch: "Batch") -> None:
+        texts = batch.texts()
+        if lacking := [at for at, label in enumerate(batch.values(_LANGUAGE)) if not label]:
+            labels, scores = identifier().identify([texts[at] for at in lacking], False)
+            is_sure = (scores >= _LEAST_SCORE) & (np.array(labels) != "zxx")
+            found = np.where(is_sure, labels, "en").tolist()
+            batch.layer.write(_IDENTIFIED, batch.indexes[lacking], found, is_measure=True)
+
+
+@dataclass(frozen=True)
 class _ByLanguage(Operation):
     libraries = ("unicodedata",)
     language: str | None
 
     def reads(self, view: View) -> Collection[str]:
-        return () if self.language else [_LANGUAGE]
+        return () if self.language else [_LANGUAGE, _IDENTIFIED]
 
     def dialects(self, batch: "Batch") -> list[LanguageRules]:
-        labels = [self.language] * len(batch) if self.language else batch.values(_LANGUAGE)
-        return list(map(dialect_of, labels))
+        if self.language:
+            return [dialect_of(self.language)] * len(batch)
+        labels = zip(batch.values(_LANGUAGE), batch.values(_IDENTIFIED), strict=True)
+        return [dialect_of(given or identified) for given, identified in labels]
 
 
 @dataclass(frozen=True)
@@ -166,17 +189,6 @@ class WebJudging(_ByLanguage):
             cuts = set(own) if len(set(own)) == 1 else {self.thresholds.get(reason, usual)}
             ends = (cuts.pop(), None) if is_least else (None, cuts.pop())
             explain(batch, Rule(reason, words, column, *ends))
-            if reason == _FOREIGN and not self.language and not any(batch.values(_LANGUAGE)):
-                batch.facts["foreign"] = int(fails.sum())
-        batch.facts["judged"] = len(batch)
-
-    def conclude(self, account: Account, layers: Sequence[Layer]) -> None:
-        foreign = sum(layer.entry.facts.get("foreign", 0) for layer in layers)
-        if 4 * foreign > sum(layer.entry.facts["judged"] for layer in layers):
-            account.warnings.append(
-                f"`{self.rules}` judged every row as English, and {foreign:,} don't look it. "
-                "For each language's own thresholds, put the step `language` before it."
-            )
 
 
 @dataclass(frozen=True)

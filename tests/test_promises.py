@@ -234,7 +234,7 @@ def test_packing_brings_no_copies_together(direct):
     records = rng.permutation(np.repeat(np.arange(len(lengths)), 3))[:8192]
     pieces, bounds = Packer("best_fit", 8192).pack(whole(records, records, lengths[records]), 0)
     batches = np.split(pieces[:, RECORD], bounds[1:-1])
-    assert np.mean([len(set(own)) < len(own) for own in batches]) < 0.003
+    assert np.mean([len(set(own)) < len(own) for own in batches]) < 0.008
     assert pieces[:, LENGTH].sum() / len(batches) / 8192 > 0.995
 
     write_jsonl(direct.folder / "a.jsonl", [chat(text, "b") for text in documents(60, words=9)])

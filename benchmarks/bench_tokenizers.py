@@ -17,9 +17,9 @@ from benchmarks.harness import GPT2, WORK, corpus, fresh, print_table, run_recip
 from benchmarks.llama_ranks import llama3_ranks
 from tokenkiln.store.workspace import Workspace
 from tokenkiln.tokenizers.encoder import Tokenizer
-from tokenkiln.tokenizers.preparing import open_tokenizer
 from tokenkiln.tokenizers.presets import BUILT_IN
 from tokenkiln.tokenizers.spec import TokenizerSpec
+from tokenkiln.tokenizers.stage import open_tokenizer
 
 SCALE = float(os.environ.get("TOKENKILN_BENCH_SCALE", "1"))
 _ONE_THREAD = {

@@ -24,8 +24,8 @@ from typing import Any
 from benchmarks.harness import HERE, TOKENKILN, environment, print_table
 from tests import toy_translators
 from tests.support import documents, write_jsonl
-from tokenkiln.flows.catalog import FLOWS
 from tokenkiln.output.folders import current_folder
+from tokenkiln.recipes.catalog import FLOWS
 from tokenkiln.store.files import files_under, hash_file, remove
 
 KILLS_IN_A_ROW = 11

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tokenkiln.flows.catalog import FLOWS
+from tokenkiln.recipes.catalog import FLOWS
 
 if TYPE_CHECKING:
     from tokenkiln.base.summary import Summary as Summary
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from tokenkiln.flows.pretraining import pretrain as pretrain
     from tokenkiln.flows.rl_prompts import PromptsRecipe as PromptsRecipe
     from tokenkiln.flows.rl_prompts import prompts as prompts
-    from tokenkiln.flows.several_recipes import PipelineRecipe as PipelineRecipe
     from tokenkiln.flows.several_recipes import pipeline as pipeline
     from tokenkiln.flows.supervised import SftRecipe as SftRecipe
     from tokenkiln.flows.supervised import sft as sft
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
     from tokenkiln.flows.whole_curriculum import CurriculumRecipe as CurriculumRecipe
     from tokenkiln.flows.whole_curriculum import curriculum as curriculum
     from tokenkiln.recipes.common import RunOptions as RunOptions
+    from tokenkiln.recipes.pipeline import PipelineRecipe as PipelineRecipe
 
 _HOMES = {"RunOptions": "tokenkiln.recipes.common", "Summary": "tokenkiln.base.summary"} | {
     name: entry.module for entry in FLOWS.values() for name in (entry.function, entry.recipe)

@@ -1,13 +1,13 @@
 """Rows in, rows out: cleaned, measured and filtered by steps."""
 
 from tokenkiln.base.summary import Summary
-from tokenkiln.flows.base import kiln_flow
 from tokenkiln.recipes.common import RunOptions
 from tokenkiln.recipes.row_flows import RowRecipe
-from tokenkiln.tasks.applying import read_sources
+from tokenkiln.tasks.engine.flow import kiln_flow
 from tokenkiln.tasks.engine.kiln import open_kiln
-from tokenkiln.tasks.publishing import Product, publish
-from tokenkiln.tasks.writing import write_rows
+from tokenkiln.tasks.publish.assemble import publish
+from tokenkiln.tasks.steps import read_sources
+from tokenkiln.tasks.write_rows import write_rows
 
 STAGES = ("load", "steps", "publish")
 
@@ -21,6 +21,4 @@ def curate(recipe: CurateRecipe, run: RunOptions | None = None) -> Summary:
     """Apply steps to rows, and write those that are left, in the input's order."""
     with open_kiln(recipe, run, STAGES) as kiln:
         corpus = read_sources(kiln, recipe)
-        files = write_rows(kiln, recipe, corpus)
-        splits = {"train": {"records": kiln.account.counts.kept}}
-        return publish(kiln, recipe, corpus, Product("curate", files, splits))
+        return publish(kiln, recipe, corpus, write_rows(kiln, recipe, corpus, "curate"))

@@ -1,20 +1,19 @@
 """A better and a worse answer to each prompt, as token ids with loss masks."""
 
-from functools import partial
-
 from tokenkiln.base.summary import Summary
-from tokenkiln.chat.examples import Pairs
-from tokenkiln.flows.base import kiln_flow
 from tokenkiln.recipes.chat_flows import PairRecipe
 from tokenkiln.recipes.common import RunOptions
-from tokenkiln.tasks.applying import read_sources
 from tokenkiln.tasks.chat import STAGES, load_chat_tokenizer, order_chats, write_chats
+from tokenkiln.tasks.engine.flow import kiln_flow
 from tokenkiln.tasks.engine.kiln import open_kiln
-from tokenkiln.tasks.publishing import publish
+from tokenkiln.tasks.publish.assemble import publish
+from tokenkiln.tasks.steps import read_sources
 
 
 class PreferenceRecipe(PairRecipe):
     """A better and a worse answer to each prompt, as token ids with loss masks."""
+
+    kind = "preference"
 
 
 @kiln_flow("preference")
@@ -22,7 +21,6 @@ def preference(recipe: PreferenceRecipe, run: RunOptions | None = None) -> Summa
     """Render both sides of each preference pair, and mark the tokens after the prompt."""
     with open_kiln(recipe, run, STAGES) as kiln:
         chat = load_chat_tokenizer(kiln, recipe)
-        corpus = read_sources(kiln, recipe, expects_chat=True)
-        maker = partial(Pairs, better_column=recipe.better_column)
-        chats = order_chats(kiln, recipe, corpus, chat, maker)
+        corpus = read_sources(kiln, recipe)
+        chats = order_chats(kiln, recipe, corpus, chat)
         return publish(kiln, recipe, corpus, write_chats(kiln, recipe, "preference", chats, chat))

@@ -1,23 +1,18 @@
 """Text to shuffled, split training tokens."""
 
-from collections.abc import Iterator
-
 from pydantic import Field
 
 from tokenkiln.base.summary import Summary
-from tokenkiln.flows.base import kiln_flow
 from tokenkiln.formats.export import Export, TextFormat
 from tokenkiln.recipes.common import RunOptions
 from tokenkiln.recipes.token_flows import TokenRecipe
 from tokenkiln.sources.corpus import Corpus
-from tokenkiln.steps.builtin.normalize import STRIP
-from tokenkiln.steps.step import Step
-from tokenkiln.tasks.applying import read_sources
-from tokenkiln.tasks.document_encoding import document_encoding, guessed_columns
-from tokenkiln.tasks.encoding import encode_records
+from tokenkiln.tasks.encode import encode_documents
+from tokenkiln.tasks.engine.flow import kiln_flow
 from tokenkiln.tasks.engine.kiln import Kiln, open_kiln
-from tokenkiln.tasks.ordering import shuffle_records
-from tokenkiln.tasks.publishing import Product, publish, write_formats
+from tokenkiln.tasks.publish.assemble import Product, publish, write_formats
+from tokenkiln.tasks.shuffle import shuffle_records
+from tokenkiln.tasks.steps import read_sources
 from tokenkiln.tasks.tokenizer import load_tokenizer
 from tokenkiln.text.documents import Framing
 from tokenkiln.tokenizers.encoder import Tokenizer
@@ -44,12 +39,6 @@ class PretrainRecipe(TokenRecipe):
         False, title="Start token", description="Begin each record with BOS, or else CLS."
     )
     eos: bool = Field(True, title="End token", description="End each record with the end token.")
-    strip: bool = Field(False, title="Strip", description="Strip the white space around each text.")
-
-    def cleaning_steps(self) -> Iterator[tuple[str, Step]]:
-        yield from super().cleaning_steps()
-        if self.strip:
-            yield "strip", STRIP
 
 
 @kiln_flow("pretrain")
@@ -65,9 +54,7 @@ def pretrain(recipe: PretrainRecipe, run: RunOptions | None = None) -> Summary:
 def pretraining_product(
     kiln: Kiln, recipe: PretrainRecipe, corpus: Corpus, tokenizer: Tokenizer
 ) -> Product:
-    kiln.account.warnings += guessed_columns(corpus)
-    encoding = document_encoding(tokenizer, _framing(recipe, tokenizer))
-    shards = encode_records(kiln, recipe, corpus, encoding, recipe.formats)
+    shards = encode_documents(kiln, recipe, corpus, tokenizer, _framing(recipe, tokenizer))
     splits = shuffle_records(kiln, recipe, corpus, shards)
     export = Export(
         "pretrain",

@@ -1,16 +1,14 @@
 """Prompts for reinforcement learning, which end where the model begins to write."""
 
 from dataclasses import replace
-from functools import partial
 
 from tokenkiln.base.summary import Summary
-from tokenkiln.chat.examples import Prompts
-from tokenkiln.flows.base import kiln_flow
+from tokenkiln.chat.read.reader import ChatReader
 from tokenkiln.recipes.chat_flows import ChatRecipe, PromptSettings
 from tokenkiln.recipes.common import RunOptions
 from tokenkiln.records.spans import Span
 from tokenkiln.sources.corpus import Corpus
-from tokenkiln.tasks.applying import read_sources
+from tokenkiln.sources.place import Place
 from tokenkiln.tasks.chat import (
     STAGES,
     ChatTokenizer,
@@ -18,12 +16,17 @@ from tokenkiln.tasks.chat import (
     order_chats,
     write_chats,
 )
+from tokenkiln.tasks.engine.flow import kiln_flow
 from tokenkiln.tasks.engine.kiln import Kiln, open_kiln
-from tokenkiln.tasks.publishing import Product, publish
+from tokenkiln.tasks.publish.assemble import Product, publish
+from tokenkiln.tasks.steps import read_sources
 
 
 class PromptsRecipe(PromptSettings, ChatRecipe):
     """Prompts for reinforcement learning, which end where the model begins to write."""
+
+    def chat_reader(self, number: int, source: Place) -> ChatReader:
+        return self.for_prompts(super().chat_reader(number, source))
 
     def carried_columns(self, default: tuple[str, ...]) -> tuple[str, ...] | None:
         """All by default, since a reward function may need any."""
@@ -35,17 +38,18 @@ def prompts(recipe: PromptsRecipe, run: RunOptions | None = None) -> Summary:
     """Render prompts that end in the generation prefix, with their reference answers."""
     with open_kiln(recipe, run, STAGES) as kiln:
         chat = load_chat_tokenizer(kiln, recipe)
-        corpus = read_sources(kiln, recipe, expects_chat=True)
+        corpus = read_sources(kiln, recipe)
         return publish(kiln, recipe, corpus, prompts_product(kiln, recipe, corpus, chat))
 
 
 def prompts_product(
     kiln: Kiln, recipe: PromptsRecipe, corpus: Corpus, chat: ChatTokenizer
 ) -> Product:
-    maker = partial(Prompts, turns=recipe.prompt_turns, answers=recipe.answers)
-    chats = order_chats(kiln, recipe, corpus, chat, maker)
+    chats = order_chats(kiln, recipe, corpus, chat)
     if not any(records.total("answer-tokens") for records in chats.splits.values()):
-        chats = replace(chats, splits={n: _without_answers(own) for n, own in chats.splits.items()})
+        chats = replace(
+            chats, splits={n: _without_answers(records) for n, records in chats.splits.items()}
+        )
     return write_chats(kiln, recipe, "prompts", chats, chat)
 
 

@@ -1,57 +1,15 @@
 """Several recipes as one run."""
 
 from collections import Counter, defaultdict
-from pathlib import Path
-from typing import Any
 
-from pydantic import Field, ValidationInfo, field_validator
-
-from tokenkiln.base.errors import RecipeError, TokenkilnError
-from tokenkiln.base.explaining import explain
-from tokenkiln.base.settings import Settings
+from tokenkiln.base.errors import RecipeError, TokenkilnError, explain
 from tokenkiln.base.summary import RecordCounts, StageCounts, Summary
-from tokenkiln.flows.base import kiln_flow
-from tokenkiln.flows.catalog import find_flow
-from tokenkiln.flows.pipeline_members import in_order, member_names, read_members
-from tokenkiln.recipes.common import Recipe, RunOptions
+from tokenkiln.recipes.catalog import find_flow
+from tokenkiln.recipes.common import RunOptions
+from tokenkiln.recipes.pipeline import PipelineRecipe, in_order, member_names
+from tokenkiln.tasks.engine.flow import kiln_flow
 from tokenkiln.tasks.engine.kiln import RunCancelled
 from tokenkiln.tasks.engine.reporting import describe_parts, log
-
-_EXAMPLE = [
-    {"flow": "curate", "sources": ["data/*.jsonl"], "steps": ["dedup"], "output": "out/clean"},
-    {"flow": "train-tokenizer", "sources": ["out/clean"], "output": "out/clean-tokenizer"},
-    {
-        "flow": "pretrain",
-        "sources": ["out/clean"],
-        "tokenizer": "out/clean-tokenizer",
-        "output": "out/clean-tokens",
-    },
-]
-
-
-class PipelineRecipe(Settings):
-    """Several recipes as one run."""
-
-    recipes: list[Any] = Field(
-        min_length=1,
-        title="Recipes",
-        description="Recipe files, or recipes written in place, each with its `flow`. "
-        "One that reads another's output runs after it.",
-        examples=[_EXAMPLE],
-    )
-
-    @field_validator("recipes")
-    @classmethod
-    def _read(cls, listed: list[Any], info: ValidationInfo) -> list[Any]:
-        if not (members := read_members(listed, (info.context or {}).get("base") or Path.cwd())):
-            raise ValueError("there is no recipe here. List at least one.")
-        return members
-
-    @property
-    def last(self) -> Recipe:
-        """The one that runs last, whose output names the run."""
-        recipe: Recipe = self.recipes[list(in_order(self.recipes))[-1]].recipe
-        return recipe
 
 
 @kiln_flow("pipeline")

@@ -1,14 +1,9 @@
 """Conversations to token ids with loss masks."""
 
-from functools import partial
-
 from tokenkiln.base.summary import Summary
-from tokenkiln.chat.examples import Conversations
-from tokenkiln.flows.base import kiln_flow
 from tokenkiln.recipes.chat_flows import ChatRecipe, SftSettings
 from tokenkiln.recipes.common import RunOptions
 from tokenkiln.sources.corpus import Corpus
-from tokenkiln.tasks.applying import read_sources
 from tokenkiln.tasks.chat import (
     STAGES,
     ChatTokenizer,
@@ -17,8 +12,10 @@ from tokenkiln.tasks.chat import (
     pack_records,
     write_chats,
 )
+from tokenkiln.tasks.engine.flow import kiln_flow
 from tokenkiln.tasks.engine.kiln import Kiln, open_kiln
-from tokenkiln.tasks.publishing import Product, publish
+from tokenkiln.tasks.publish.assemble import Product, publish
+from tokenkiln.tasks.steps import read_sources
 
 
 class SftRecipe(SftSettings, ChatRecipe):
@@ -30,13 +27,13 @@ def sft(recipe: SftRecipe, run: RunOptions | None = None) -> Summary:
     """Render conversations with a chat template, and mark the tokens to train on."""
     with open_kiln(recipe, run, (*STAGES, "pack")) as kiln:
         chat = load_chat_tokenizer(kiln, recipe)
-        corpus = read_sources(kiln, recipe, expects_chat=True)
+        corpus = read_sources(kiln, recipe)
         return publish(kiln, recipe, corpus, sft_product(kiln, recipe, corpus, chat))
 
 
 def sft_product(kiln: Kiln, recipe: SftRecipe, corpus: Corpus, chat: ChatTokenizer) -> Product:
-    maker = partial(Conversations, train_on=recipe.train_on)
-    chats = order_chats(kiln, recipe, corpus, chat, maker, truncate=recipe.too_long == "truncate")
+    truncate = recipe.too_long == "truncate"
+    chats = order_chats(kiln, recipe, corpus, chat, train_on=recipe.train_on, truncate=truncate)
     if recipe.packing:
         chats = pack_records(kiln, chats, recipe.max_tokens)
     return write_chats(kiln, recipe, "sft", chats, chat)

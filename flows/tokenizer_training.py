@@ -5,15 +5,15 @@ from typing import Annotated, Self
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from tokenkiln.base.summary import Summary
-from tokenkiln.flows.base import kiln_flow
 from tokenkiln.recipes.common import Recipe, RunOptions
-from tokenkiln.tasks.applying import read_sources
+from tokenkiln.tasks.engine.flow import kiln_flow
 from tokenkiln.tasks.engine.kiln import open_kiln
-from tokenkiln.tasks.publishing import Product, publish
+from tokenkiln.tasks.publish.assemble import Product, publish
+from tokenkiln.tasks.steps import read_sources
 from tokenkiln.tasks.tokenizer_sample import draw_sample
 from tokenkiln.tokenizers.encoder import Tokenizer
-from tokenkiln.tokenizers.preparing import preparation
 from tokenkiln.tokenizers.spec import TokenizerSpec
+from tokenkiln.tokenizers.stage import preparation
 from tokenkiln.tokenizers.training import (
     OWN_SPECIALS,
     UNKNOWN,

@@ -1,19 +1,20 @@
 """Answers that are each desirable or not, for KTO."""
 
-from functools import partial
+from collections.abc import Iterator
 
 from pydantic import Field, field_validator
 
 from tokenkiln.base.summary import Summary
-from tokenkiln.chat.examples import Labelled
-from tokenkiln.flows.base import kiln_flow
 from tokenkiln.formats.export import ChatFormatName
 from tokenkiln.recipes.chat_flows import PairRecipe
 from tokenkiln.recipes.common import RunOptions
-from tokenkiln.tasks.applying import read_sources
-from tokenkiln.tasks.chat import STAGES, load_chat_tokenizer, order_chats, unpair_rows, write_chats
+from tokenkiln.recipes.shorthand import Unpair
+from tokenkiln.steps.step import Step
+from tokenkiln.tasks.chat import STAGES, load_chat_tokenizer, order_chats, write_chats
+from tokenkiln.tasks.engine.flow import kiln_flow
 from tokenkiln.tasks.engine.kiln import open_kiln
-from tokenkiln.tasks.publishing import publish
+from tokenkiln.tasks.publish.assemble import publish
+from tokenkiln.tasks.steps import read_sources
 
 
 class UnpairedRecipe(PairRecipe):
@@ -25,6 +26,14 @@ class UnpairedRecipe(PairRecipe):
         title="Formats",
         description="What to write: npy, jsonl, parquet, trl.",
     )
+
+    kind = "unpaired"
+
+    def cleaning_steps(self) -> Iterator[tuple[str, Step]]:
+        """Steps may make or mend pairs. Those at the end that only judge see each answer."""
+        steps = list(super().cleaning_steps())
+        at = max((n + 1 for n, (_, step) in enumerate(steps) if not step.only_judges), default=0)
+        yield from [*steps[:at], (Unpair.name, Unpair()), *steps[at:]]
 
     @field_validator("formats")
     @classmethod
@@ -39,8 +48,6 @@ def unpaired(recipe: UnpairedRecipe, run: RunOptions | None = None) -> Summary:
     """Write a prompt, a completion and a label for each labelled row, and two for each pair."""
     with open_kiln(recipe, run, STAGES) as kiln:
         chat = load_chat_tokenizer(kiln, recipe)
-        corpus = read_sources(kiln, recipe, expects_chat=True)
-        unpair_rows(kiln, recipe, corpus, recipe.better_column)
-        maker = partial(Labelled, better_column=recipe.better_column)
-        chats = order_chats(kiln, recipe, corpus, chat, maker)
+        corpus = read_sources(kiln, recipe)
+        chats = order_chats(kiln, recipe, corpus, chat)
         return publish(kiln, recipe, corpus, write_chats(kiln, recipe, "unpaired", chats, chat))

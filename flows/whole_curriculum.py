@@ -3,18 +3,18 @@
 from functools import partial
 
 from tokenkiln.base.summary import Summary
-from tokenkiln.curriculum.dividing import MIDTRAIN, PRETRAIN, PROMPTS, SFT
-from tokenkiln.flows.base import kiln_flow
+from tokenkiln.curriculum.divide import MIDTRAIN, PRETRAIN, PROMPTS, SFT
 from tokenkiln.flows.pretraining import PretrainRecipe, pretraining_product
 from tokenkiln.flows.rl_prompts import PromptsRecipe, prompts_product
 from tokenkiln.flows.supervised import SftRecipe, sft_product
 from tokenkiln.recipes.common import RunOptions
 from tokenkiln.recipes.curriculum_flow import CurriculumSettings
-from tokenkiln.tasks.apportioning import divide_sources
 from tokenkiln.tasks.chat import STAGES, exported_tokenizer, load_chat_tokenizer
+from tokenkiln.tasks.curriculum.build_parts import Parts
+from tokenkiln.tasks.curriculum.split_sources import divide_sources
+from tokenkiln.tasks.engine.flow import kiln_flow
 from tokenkiln.tasks.engine.kiln import open_kiln
-from tokenkiln.tasks.parts import Parts
-from tokenkiln.tasks.publishing import publish
+from tokenkiln.tasks.publish.assemble import publish
 
 _STAGES = (*STAGES[:3], "census", "allot", "divide", *STAGES[3:])
 

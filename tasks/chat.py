@@ -1,37 +1,36 @@
 """The steps that the chat flows share."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from itertools import groupby
 from pathlib import Path
 
-from tokenkiln.chat.cleaning import Cleaning
-from tokenkiln.chat.continuing import EARLIER, Regrouped, regroup
-from tokenkiln.chat.examples import Examples, Labelled, Maker
-from tokenkiln.chat.exporting import SETTINGS_FILES, export_tokenizer, standalone_source
-from tokenkiln.chat.packing import pack, windows
-from tokenkiln.chat.rendering import ChatFormat
-from tokenkiln.chat.tallying import READING, sum_tallies
-from tokenkiln.chat.template_stage import NAMED_TEMPLATES, TEMPLATE_FILE, chat_format, preparation
-from tokenkiln.chat.tokenizing import Length, extract, tokenize
-from tokenkiln.chat.trainer_drops import is_needed, screen
-from tokenkiln.chat.unpairing import Unpair
+from tokenkiln.chat.encode.examples import Examples, TrainOn
+from tokenkiln.chat.encode.packing import pack, windows
+from tokenkiln.chat.encode.split_groups import EARLIER, Regrouped, regroup
+from tokenkiln.chat.encode.stage import Length, extract, tokenize
+from tokenkiln.chat.encode.trainer_drops import screen
+from tokenkiln.chat.encode.warnings import chat_warnings
+from tokenkiln.chat.templates.export import SETTINGS_FILES, export_tokenizer, standalone_source
+from tokenkiln.chat.templates.rendering import ChatFormat
+from tokenkiln.chat.templates.stage import NAMED_TEMPLATES, TEMPLATE_FILE, chat_format, preparation
 from tokenkiln.formats.chat_export import ChatExport
-from tokenkiln.output.swapping import check_before_run
+from tokenkiln.formats.export import FORMATS
+from tokenkiln.output.atomic_swap import check_before_run
 from tokenkiln.recipes.chat_flows import ChatRecipe
 from tokenkiln.records.external_sort import EncodedShard
 from tokenkiln.records.spans import Span
 from tokenkiln.records.tables import Table
 from tokenkiln.records.views import View
 from tokenkiln.sources.corpus import Corpus, Piece
-from tokenkiln.sources.place import Place
-from tokenkiln.steps.matches import part_count
-from tokenkiln.store.stages import Facts, Job
-from tokenkiln.tasks.applying import StepRun, build_layers
-from tokenkiln.tasks.encoding import Encoding, encode_records
+from tokenkiln.sources.row_reader import chat_reader_of
+from tokenkiln.steps.dedup.pairs import part_count
+from tokenkiln.store.stages import Job
+from tokenkiln.tasks.encode import encode_records
 from tokenkiln.tasks.engine.kiln import Kiln
-from tokenkiln.tasks.ordering import shuffle_records
-from tokenkiln.tasks.publishing import Product, write_formats
+from tokenkiln.tasks.publish.assemble import Product, write_formats
+from tokenkiln.tasks.reading_summary import note_tallies
+from tokenkiln.tasks.shuffle import shuffle_records
+from tokenkiln.tasks.steps import build_layers
 from tokenkiln.tasks.tokenizer import load_tokenizer
 from tokenkiln.tokenizers.encoder import Tokenizer
 
@@ -101,72 +100,46 @@ def exported_tokenizer(
     return replace(tokenizer, files=tokenizer.files | files, facts=facts)
 
 
-def cleaning_of(recipe: ChatRecipe, source: Place) -> Cleaning:
-    identity = source.identity.model_dump() if source.identity else None
-    return Cleaning(
-        source.layout, source.field, recipe.strip, recipe.system, identity, source.fields
-    )
-
-
 def order_chats(
     kiln: Kiln,
     recipe: ChatRecipe,
     corpus: Corpus,
     chat: ChatTokenizer,
-    maker_with: Callable[[Cleaning], Maker],
     *,
+    train_on: TrainOn = "assistant",
     truncate: bool = False,
 ) -> Chats:
-    def maker(piece: Piece) -> Maker:
-        return maker_with(cleaning_of(recipe, piece.source))
+    def examples(piece: Piece) -> Examples:
+        return Examples(chat_reader_of(piece.view, piece.chat), train_on)
 
     def content(piece: Piece) -> View:
         return piece.view.for_encoding(piece.view.content_columns, piece.split_by)
 
     def tokens(piece: Piece) -> Job:
         length = Length(recipe.max_tokens, truncate)
-        return tokenize(content(piece), piece.split_by, maker(piece), chat.format, length)
+        return tokenize(content(piece), piece.split_by, examples(piece), chat.format, length)
 
     def lines(piece: Piece) -> Job:
         kept = piece.kept_columns
         columns = None if kept is None else [*piece.view.content_columns, *kept]
-        return extract(piece.view.for_encoding(columns, None), maker(piece), kept)
+        return extract(piece.view.for_encoding(columns, None), examples(piece).reader, kept)
 
-    encoding = Encoding(tokens, lines, lambda piece: Examples(maker(piece)))
-    shards = encode_records(kiln, recipe, corpus, encoding, recipe.formats)
+    shards = encode_records(kiln, recipe, corpus, tokens, lines)
     facts = [shard.table.entry.facts for shard in shards]
-    note_readings(kiln, corpus.pieces, facts)
-    if is_needed(maker(corpus.pieces[0]), recipe.formats):
-        build_layers(kiln, corpus, lambda piece: screen(content(piece), maker(piece), chat.format))
+    note_tallies(kiln.account, corpus.pieces, facts)
+    declared = filter(None, (FORMATS[name].refusal for name in recipe.formats))
+    if refusals := [each for each in declared if each.bears_on(examples(corpus.pieces[0]))]:
+        build_layers(kiln, corpus, lambda p: screen(content(p), examples(p), chat.format, refusals))
         kiln.account.check(recipe.max_bad_fraction)
         pairs = zip(shards, corpus.pieces, strict=True)
         shards = [replace(shard, verdicts=piece.view.verdicts) for shard, piece in pairs]
-    kiln.account.warnings += _warnings(kiln.account.details["chat"], kiln.account.counts.dropped)
+    kiln.account.warnings += chat_warnings(
+        kiln.account.details["chat"], kiln.account.counts.dropped
+    )
     if recipe.test_fraction:
         shards = _with_continuations(kiln, shards)
-    needs = frozenset(name for own in facts for name in own["needs"])
+    needs = frozenset(name for of_shard in facts for name in of_shard["needs"])
     return Chats(shuffle_records(kiln, recipe, corpus, shards), needs)
-
-
-def note_readings(kiln: Kiln, pieces: Sequence[Piece], facts: Sequence[Facts]) -> None:
-    """Say how each source was read, from the facts of a job over each piece."""
-    for index, group in groupby(zip(pieces, facts, strict=True), lambda own: own[0].source_index):
-        own_pieces, own_facts = zip(*group, strict=True)
-        piece, counts = own_pieces[0], kiln.account.sources[index]
-        tallies = (each[READING] for each in own_facts)
-        kept = piece.kept_columns
-        heeded = None if kept is None else [*kept, *kiln.account.counts.dropped]
-        counts.reading, warnings = sum_tallies(tallies, counts.name, piece.source.fields, heeded)
-        kiln.account.warnings += warnings
-
-
-def unpair_rows(kiln: Kiln, recipe: ChatRecipe, corpus: Corpus, better_column: str | None) -> None:
-    def maker(piece: Piece) -> Labelled:
-        return Labelled(cleaning_of(recipe, piece.source), better_column)
-
-    operations = [(Unpair.name, [Unpair(maker(piece)) for piece in corpus.pieces])]
-    run = StepRun(kiln, recipe)
-    corpus.pieces = run.layer(corpus.pieces, operations, lambda piece: Examples(maker(piece)))
 
 
 def _with_continuations(kiln: Kiln, shards: list[EncodedShard]) -> list[EncodedShard]:
@@ -177,10 +150,10 @@ def _with_continuations(kiln: Kiln, shards: list[EncodedShard]) -> list[EncodedS
     parts = kiln.build_all(regroup(bare, at, count).about(f"part {at}") for at in range(count))
     moved = {index for part in parts for index in part.facts["shards"]}
     return [
-        replace(own, table=Regrouped(own.table.entry, own.index, tuple(parts)))
-        if own.index in moved
-        else own
-        for own in shards
+        replace(shard, table=Regrouped(shard.table.entry, shard.index, tuple(parts)))
+        if shard.index in moved
+        else shard
+        for shard in shards
     ]
 
 
@@ -211,55 +184,3 @@ def write_chats(
         variables=recipe.template_variables,
     )
     return write_formats(kiln, export, recipe.formats)
-
-
-def _warnings(noted: dict[str, int], dropped: dict[str, int]) -> list[str]:
-    def listed(suffix: str) -> str:
-        return ", ".join(
-            f"{name.removesuffix(suffix).replace('_', ' ')} in {rows:,} row(s)"
-            for name, rows in noted.items()
-            if name.endswith(suffix)
-        )
-
-    def rows(counts: dict[str, int], name: str) -> str:
-        return f"{counts[name]:,} row(s)" if name in counts else ""
-
-    remedy = "Use `chat_template: chatml`, or set `unsupported: drop` to leave such rows out."
-    problems = [
-        (listed("_as_text"), f"The template can't express {{}}, so that is plain text. {remedy}"),
-        (listed("_left_out"), f"The template leaves out {{}}. {remedy}"),
-        (
-            rows(dropped, "turn_not_rendered"),
-            "Dropped {} where the template leaves out a whole turn. Try another `chat_template`.",
-        ),
-        (
-            rows(dropped, "turns_out_of_order"),
-            "Dropped {} where user and assistant don't take turns, as the template demands. "
-            "`chat_template: chatml` takes any order.",
-        ),
-        (
-            rows(dropped, "spells_control_token"),
-            "Dropped {} that spell a control token, which TRL would take for a real one. "
-            "To keep them, change the spelling with `replace`.",
-        ),
-        (
-            rows(dropped, "prompt_rendered_otherwise"),
-            "Dropped {} whose prompt the template writes otherwise once it is answered, so that "
-            "TRL would train on the prompt. Try another `chat_template`.",
-        ),
-        (
-            rows(dropped, "untrained_answer"),
-            "Dropped {} with an answer that is to carry no loss, since Cortex's trainer trains on "
-            "every answer. Without the format `cortex`, they are kept.",
-        ),
-        (
-            rows(noted, "malformed_tags"),
-            "In {}, <think> or <answer> tags are malformed, and are kept as plain text.",
-        ),
-        (
-            rows(noted, "unfilled_placeholders"),
-            "In {}, an answer holds {{{{name}}}} or {{{{author}}}}. To fill them in, give the "
-            "source `identity: {{name: ..., author: ...}}`.",
-        ),
-    ]
-    return [warning.format(found) for found, warning in problems if found]

@@ -3,15 +3,15 @@
 from pathlib import Path
 
 from tokenkiln.base.settings import is_url
-from tokenkiln.output.swapping import check_before_run
+from tokenkiln.output.atomic_swap import check_before_run
 from tokenkiln.recipes.token_flows import TokenRecipe
 from tokenkiln.remote.urls import file_name
 from tokenkiln.store.files import FileRef
 from tokenkiln.tasks.engine.kiln import Kiln
 from tokenkiln.tokenizers.encoder import Tokenizer
-from tokenkiln.tokenizers.locating import locate_remote
-from tokenkiln.tokenizers.preparing import preparation
+from tokenkiln.tokenizers.find import locate_remote
 from tokenkiln.tokenizers.spec import TokenizerSpec
+from tokenkiln.tokenizers.stage import preparation
 
 
 def load_tokenizer(kiln: Kiln, recipe: TokenRecipe) -> Tokenizer:

@@ -6,9 +6,9 @@ from tokenkiln.base.errors import DataError
 from tokenkiln.recipes.common import Recipe
 from tokenkiln.sources.corpus import Corpus, Piece
 from tokenkiln.store.workspace import Entry
-from tokenkiln.tasks.applying import build_layers
-from tokenkiln.tasks.document_encoding import documents_of
+from tokenkiln.tasks.encode import documents_of
 from tokenkiln.tasks.engine.kiln import Kiln
+from tokenkiln.tasks.steps import build_layers
 from tokenkiln.text.documents import Documents
 from tokenkiln.text.sampling import SPLITS, Stratum, draw, halvings, sample, tally
 

@@ -109,9 +109,6 @@ class _Inline:
     def call(self, function, *arguments):
         return function(*arguments)
 
-    def take_early(self, key):
-        return None
-
     def close(self):
         pass
 
@@ -131,7 +128,7 @@ class Project:
     def call(self, workers=1, **values):
         """Run a recipe in this process, and return its Summary."""
         from tokenkiln.flows import RunOptions
-        from tokenkiln.flows.catalog import find_flow
+        from tokenkiln.recipes.catalog import find_flow
 
         values = self._plain(values)
         flow, model = find_flow(values.pop("flow"))
@@ -156,7 +153,7 @@ class Project:
 
     def call_pipeline(self, recipes):
         """With no server, a pipeline's members are called as plain functions."""
-        from tokenkiln.flows.base import KilnFlow
+        from tokenkiln.tasks.engine.flow import KilnFlow
 
         with patch.object(KilnFlow, "__call__", lambda flow, *given: flow.fn(*given)):
             return self.call(flow="pipeline", recipes=recipes, output=None)

@@ -13,9 +13,9 @@ from tests.chat_support import chat
 from tests.support import write_jsonl
 from tests.test_steps import curate, written
 from tokenkiln import RecipeError
+from tokenkiln.diff.match import compare_outputs
 from tokenkiln.output.dataset import open_dataset
 from tokenkiln.records.columns import to_column, to_values
-from tokenkiln.report.comparing import compare_outputs
 
 FUNCTIONS = """
 from tokenkiln.steps import annotate, expand, keep, rewrite

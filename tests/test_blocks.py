@@ -13,7 +13,7 @@ from tokenkiln.base.validation import validate
 from tokenkiln.blocks import EndpointBlock, TokenizerBlock, TranslatorBlock
 from tokenkiln.blocks.saved import BLOCK_TYPES
 from tokenkiln.flows import PretrainRecipe, RunOptions, pretrain
-from tokenkiln.flows.catalog import find_flow
+from tokenkiln.recipes.catalog import find_flow
 from tokenkiln.tasks.engine.connection import connected
 from tokenkiln.tasks.engine.resolving import resolve_recipe
 

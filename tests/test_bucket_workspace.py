@@ -19,18 +19,18 @@ from tests.service_kit import BIN, background, free_port
 from tests.support import command, data_files, documents, wait_for, write_jsonl
 from tokenkiln.base.errors import RecipeError, TransientError
 from tokenkiln.output.buckets import BucketShelf, cached_copy
-from tokenkiln.output.sweeping import FolderSweeper
 from tokenkiln.records.rows import Reading
 from tokenkiln.sources.loading import load
-from tokenkiln.sources.readers.json_files import JsonLines
+from tokenkiln.sources.readers.json.reader import JsonLines
 from tokenkiln.store import leases, mirrors
 from tokenkiln.store.addresses import workspace_at
 from tokenkiln.store.bucket import Bucket
-from tokenkiln.store.bucket_sweeping import BucketSweeper
+from tokenkiln.store.bucket_gc import BucketSweeper
 from tokenkiln.store.files import InputFile, files_under, hash_file, stamp
+from tokenkiln.store.gc import FolderSweeper
 from tokenkiln.store.stages import stage
-from tokenkiln.tasks import ordering
-from tokenkiln.tasks.sharing import upload
+from tokenkiln.tasks import shuffle as ordering
+from tokenkiln.tasks.sources.upload import upload
 
 chat_tokenizer = chat_support.chat_tokenizer
 

@@ -17,17 +17,17 @@ from transformers import PreTrainedTokenizerFast
 import tokenkiln.chat
 from tests.chat_support import WEATHER, assistant, user
 from tests.support import train_tokenizer
-from tokenkiln.chat.chat_template import ChatTemplate
-from tokenkiln.chat.controls import Controls
-from tokenkiln.chat.exporting import standalone_source
-from tokenkiln.chat.ids_and_masks import Parted, encode
-from tokenkiln.chat.probing import find_abilities
-from tokenkiln.chat.rendering import ChatFormat, Renderer
-from tokenkiln.conversations.conversation import Conversation
+from tokenkiln.chat.encode.ids_and_masks import Parted, encode
+from tokenkiln.chat.read.conversation import Conversation
+from tokenkiln.chat.templates.capabilities import find_abilities
+from tokenkiln.chat.templates.control_tokens import Controls
+from tokenkiln.chat.templates.export import standalone_source
+from tokenkiln.chat.templates.rendering import ChatFormat, Renderer
+from tokenkiln.chat.templates.template import ChatTemplate
 from tokenkiln.records.rows import BadRow, Dropped
 from tokenkiln.store.workspace import Workspace
-from tokenkiln.tokenizers.preparing import open_tokenizer
 from tokenkiln.tokenizers.spec import TokenizerSpec
+from tokenkiln.tokenizers.stage import open_tokenizer
 
 FOLDERS = [
     Path(find_spec("trl").origin).with_name("chat_templates"),

@@ -25,9 +25,9 @@ from tests.chat_support import (
 )
 from tests.support import data_files, documents, read_jsonl, sample_file, write_jsonl
 from tokenkiln.base.errors import RecipeError
-from tokenkiln.chat.packing import best_fit
+from tokenkiln.chat.encode.packing import best_fit
 from tokenkiln.cli.inspection import print_dataset
-from tokenkiln.output.verifying import find_damage
+from tokenkiln.output.verify import find_damage
 
 chat_tokenizer = chat_support.chat_tokenizer
 CORTEX = {"chat_template": "cortex"}

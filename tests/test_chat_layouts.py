@@ -7,13 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.chat_support import CALL, TOOL_CHAT, WEATHER, assistant, turns, user
-from tokenkiln.chat.cleaning import Cleaning
-from tokenkiln.chat.examples import Pairs, Prompts
-from tokenkiln.conversations.layouts import read_conversation
-from tokenkiln.conversations.reasoning import ANY_TAG, TAGS
+from tokenkiln.chat.read.layouts import read_conversation
+from tokenkiln.chat.read.reader import ChatReader
+from tokenkiln.chat.read.reasoning import ANY_TAG, TAGS
 from tokenkiln.records.rows import BadRow, Dropped
 
-AS_IS = Cleaning(None, None, False, None, None)
 SYSTEM = {"role": "system", "content": "S"}
 TALK = [SYSTEM, *turns("q1", "a1", "q2", "a2")]
 SPEAKERS = {"user": "human", "assistant": "gpt", "system": "system"}
@@ -82,7 +80,7 @@ def test_one_exchange_is_found_under_its_usual_names(row):
 
 def test_a_prompts_reference_is_the_result_and_not_the_worked_solution():
     row = {"Problem": "q", "Solution": "a", "Answer": 42}
-    assert Prompts(AS_IS, "all", True).read(row, set()).data["answer"] == "42"
+    assert ChatReader("prompts").example(row, set()).data["answer"] == "42"
 
 
 def test_two_system_prompts_become_one_turn():
@@ -190,9 +188,9 @@ JSON = st.recursive(
 
 @given(st.dictionaries(st.sampled_from(KEYS.split()), JSON))
 def test_any_json_is_a_record_or_a_bad_row(row):
-    for maker in (Pairs(AS_IS, None), Prompts(AS_IS, "all", True)):
+    for maker in (ChatReader("preference"), ChatReader("prompts")):
         try:
-            assert maker.read(row, set()).data["prompt"]
+            assert maker.example(row, set()).data["prompt"]
         except (BadRow, Dropped) as refusal:
             assert str(refusal)
 
@@ -220,4 +218,4 @@ def test_each_layout_of_a_pair_is_detected(row):
         "chosen": [assistant("good")],
         "rejected": [assistant("bad")],
     }
-    assert Pairs(AS_IS, None).read(row, set()).data == expected
+    assert ChatReader("preference").example(row, set()).data == expected

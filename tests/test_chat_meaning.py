@@ -20,15 +20,13 @@ from tests.chat_support import (
 )
 from tests.support import read_jsonl, write_jsonl
 from tokenkiln.base.errors import RecipeError
-from tokenkiln.chat.cleaning import Cleaning
-from tokenkiln.chat.examples import Conversations, Labelled, Pairs
-from tokenkiln.conversations.meanings import Meanings
-from tokenkiln.conversations.walking import Reach, change_row, conversation_columns, texts_of
+from tokenkiln.chat.read.column_names import Meanings
+from tokenkiln.chat.read.reader import ChatReader
+from tokenkiln.chat.read.text_fields import Reach, change_row, texts_of
 from tokenkiln.records.quoting import without_quotes
 from tokenkiln.records.rows import BadRow, Dropped
 
 chat_tokenizer = chat_support.chat_tokenizer
-AS_IS = Cleaning(None, None, False, None, None)
 CORTEX = {"chat_template": "cortex"}
 NAN = float("nan")
 SYSTEM = {"role": "system", "content": "Brief."}
@@ -38,7 +36,7 @@ CITY = {"city": "Oulu"}
 
 
 def read(row):
-    return Conversations(AS_IS, "assistant").read(row, set()).data
+    return ChatReader("sft").example(row, set()).data
 
 
 def in_parts(role, key, *parts):
@@ -156,23 +154,23 @@ def test_each_services_tool_use_is_one_conversation(name):
 @pytest.mark.parametrize("name", PAIRS)
 def test_each_layout_of_a_pair_is_read_and_sft_takes_the_preferred_side(name):
     expected = {"prompt": [user("q")], "chosen": [GOOD], "rejected": [BAD]}
-    assert Pairs(AS_IS, None).read(PAIRS[name], set()).data == expected
+    assert ChatReader("preference").example(PAIRS[name], set()).data == expected
     assert read(PAIRS[name]) == chat("q", "good")
 
 
 @pytest.mark.parametrize("name", PAIRS)
 def test_walking_finds_a_pairs_texts_and_nothing_else(name):
     row = PAIRS[name]
-    columns = conversation_columns(row)
+    columns = ChatReader().text_columns(row)
     assert set(texts_of(row, columns)) - {""} == {"q", "good", "bad"}
-    changed = Pairs(AS_IS, None).read(change_row(row, columns, str.upper), set()).data
+    changed = ChatReader("preference").example(change_row(row, columns, str.upper), set()).data
     assert [own[0]["content"] for own in changed.values()] == ["Q", "GOOD", "BAD"]
 
 
 @pytest.mark.parametrize("name", sorted(SERVICES.keys() - {"hermes"}))
 def test_each_reach_takes_in_more_of_a_conversation(name):
     row = SERVICES[name]
-    found = [set(texts_of(row, conversation_columns(row, reach=own), own)) for own in Reach]
+    found = [set(texts_of(row, ChatReader().text_columns(row, own), own)) for own in Reach]
     assert found[0] == {"Brief.", "Cold?", "Hm.", "Very."}
     assert found[1] - found[0] == {"-12"}
     assert found[2] >= {"Oulu", "Today's weather.", *found[1]}
@@ -182,7 +180,7 @@ def test_each_reach_takes_in_more_of_a_conversation(name):
 def test_walking_follows_fields_and_reaches_arguments_of_any_name():
     row = {"Frage": "q", "deep": {"a": "a", "id": "x"}, "ok": "true"}
     fields = Meanings(prompt="frage", response="deep.a", label="ok")
-    assert texts_of(row, conversation_columns(row, fields)) == ["q", "a"]
+    assert texts_of(row, ChatReader(fields=fields).text_columns(row)) == ["q", "a"]
     call = {"function": {"name": "f", "arguments": json.dumps({"from": "é", "id": "b"})}}
     row = {"messages": [assistant("", tool_calls=[call])]}
     assert {"é", "b"} <= set(texts_of(row, ["messages"], Reach.EVERYTHING))
@@ -395,7 +393,7 @@ def test_a_continued_conversation_follows_its_beginning_and_no_other_moves(direc
 
 
 def test_many_turns_with_no_control_tokens_cost_their_length(direct, tiny_tokenizer, monkeypatch):
-    from tokenkiln.chat.chat_template import ChatTemplate
+    from tokenkiln.chat.templates.template import ChatTemplate
     from tokenkiln.tokenizers.encoder import Encoder
 
     work, encode, render = [0, 0], Encoder.encode, ChatTemplate.render
@@ -442,5 +440,5 @@ def test_unpaired_takes_labelled_rows_and_both_sides_of_a_pair(direct, chat_toke
 
 
 def test_a_labelled_rows_prompt_is_all_before_its_last_answer():
-    data = Labelled(AS_IS, None).read(chat(*"abcd") | {"label": 0}, set()).data
+    data = ChatReader("unpaired").example(chat(*"abcd") | {"label": 0}, set()).data
     assert data == {"prompt": turns(*"abc"), "completion": [assistant("d")], "label": False}

@@ -5,19 +5,18 @@ import pytest
 from tests.chat_support import SMOLLM2, assistant, chat_tokenizer, records, run, turns, user  # noqa: F401
 from tests.support import read_jsonl
 from tokenkiln.base.errors import DataError, RecipeError
-from tokenkiln.chat.cleaning import Cleaning
-from tokenkiln.chat.examples import Conversations, Pairs, Prompts
+from tokenkiln.chat.read.column_names import Meanings
+from tokenkiln.chat.read.reader import ChatReader
 from tokenkiln.cli.inspection import print_dataset
-from tokenkiln.conversations.meanings import Meanings
 from tokenkiln.records.rows import BadRow, Dropped
 
-PLAIN = Cleaning(None, None, False, None, None)
 ASKED = {"question": "Q"}
 BOTH = Meanings(reasoning="steps", response="better")
+SFT = ChatReader("sft")
 
 
-def texts(row, cleaning=PLAIN):
-    messages = Conversations(cleaning, "assistant").read(row, set()).data["messages"]
+def texts(row, reader=SFT):
+    messages = reader.example(row, set()).data["messages"]
     return [message["content"] for message in messages]
 
 
@@ -65,7 +64,7 @@ def test_bare_texts_take_turns_and_an_analysis_channel_is_reasoning():
     ],
 )
 def test_a_verdict_or_a_grade_orders_a_pair(columns):
-    data = Pairs(PLAIN, None).read(ASKED | columns, set()).data
+    data = ChatReader("preference").example(ASKED | columns, set()).data
     assert data == {"prompt": [user("Q")], "chosen": [assistant("x")], "rejected": [assistant("y")]}
 
 
@@ -95,14 +94,14 @@ def test_the_remedy_for_a_list_or_an_object_works():
     for value, column in ((["x", "y"], "output.0"), ({"KEY": "x"}, "output.KEY")):
         with pytest.raises(BadRow, match=column):
             texts(ASKED | {"output": value})
-        named = Cleaning(None, None, False, None, None, Meanings(response=column))
+        named = ChatReader("sft", fields=Meanings(response=column))
         assert texts(ASKED | {"output": value}, named) == ["Q", "x"]
 
 
 def test_an_undesirable_answer_is_no_reference():
     row = {"prompt": "Q", "completion": "x"}
     answers = [
-        Prompts(PLAIN, "all", True).read(row | {"label": label}, set()).data.get("answer")
+        ChatReader("prompts").example(row | {"label": label}, set()).data.get("answer")
         for label in (True, False)
     ]
     assert answers == ["x", None]
@@ -135,9 +134,9 @@ def test_steps_reach_every_column_that_is_read(direct, chat_tokenizer):  # noqa:
 def test_a_named_column_is_used_beside_whole_turns():
     row = {"messages": turns("q", "a"), "better": "b", "steps": ["one", "two"]}
     for fields, answer in ((Meanings(reasoning="steps"), "a"), (BOTH, "b")):
-        maker = Conversations(Cleaning(None, None, False, None, None, fields), "assistant")
+        maker = ChatReader("sft", fields=fields)
         meant = [user("q"), assistant(answer, reasoning_content="one\ntwo")]
-        assert maker.read(row, set()).data["messages"] == meant
+        assert maker.example(row, set()).data["messages"] == meant
 
 
 def test_places_among_choices_that_are_numbers_stop_a_table(direct, chat_tokenizer):  # noqa: F811

@@ -27,11 +27,11 @@ from tests.chat_support import (
 )
 from tests.support import WORDS, documents, sample_file
 from tokenkiln.base.errors import RecipeError
-from tokenkiln.chat.chat_template import ChatTemplate
-from tokenkiln.chat.controls import Controls
-from tokenkiln.chat.probing import find_abilities
-from tokenkiln.chat.rendering import ChatFormat, Renderer
-from tokenkiln.conversations.conversation import Conversation
+from tokenkiln.chat.read.conversation import Conversation
+from tokenkiln.chat.templates.capabilities import find_abilities
+from tokenkiln.chat.templates.control_tokens import Controls
+from tokenkiln.chat.templates.rendering import ChatFormat, Renderer
+from tokenkiln.chat.templates.template import ChatTemplate
 
 chat_tokenizer = chat_support.chat_tokenizer
 TRL_TEMPLATES = Path(find_spec("trl").origin).with_name("chat_templates")

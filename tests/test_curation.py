@@ -13,12 +13,12 @@ import tokenkiln
 from tests.chat_support import chat
 from tests.support import data_files, documents, read_jsonl, sample_file, write_jsonl
 from tokenkiln.base.errors import DataError, RecipeError
-from tokenkiln.conversations.wording import own_text, whole_text
-from tokenkiln.output.verifying import find_damage
-from tokenkiln.steps import matches
+from tokenkiln.chat.read.record_text import own_text, whole_text
+from tokenkiln.output.verify import find_damage
+from tokenkiln.steps.dedup import pairs as matches
 from tokenkiln.steps.words import Words
 from tokenkiln.store.files import digest_bytes
-from tokenkiln.tasks import ordering
+from tokenkiln.tasks import shuffle as ordering
 
 PROSE = {
     "en": "The potter lifts the warm bowl from the kiln, and turns it slowly toward the window.",

@@ -15,9 +15,9 @@ from tokenkiln.base.errors import DataError, RecipeError
 from tokenkiln.base.recipe_files import read_recipe
 from tokenkiln.base.validation import validate
 from tokenkiln.cli.inspection import print_dataset
-from tokenkiln.curriculum import allotting
-from tokenkiln.flows.catalog import find_flow
-from tokenkiln.output.verifying import find_damage
+from tokenkiln.curriculum import sft_shares as allotting
+from tokenkiln.output.verify import find_damage
+from tokenkiln.recipes.catalog import find_flow
 from tokenkiln.store.files import digest_bytes
 
 chat_tokenizer = chat_support.chat_tokenizer

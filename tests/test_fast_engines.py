@@ -23,9 +23,9 @@ from tokenkiln.tokenizers import long_texts
 from tokenkiln.tokenizers.engines import TokenizersEngine
 from tokenkiln.tokenizers.guard import hard_texts, same_ids
 from tokenkiln.tokenizers.lexicons import lexicon_of_definition
-from tokenkiln.tokenizers.preparing import open_tokenizer
-from tokenkiln.tokenizers.seams import Seams, seams_of_definition
 from tokenkiln.tokenizers.spec import TokenizerSpec
+from tokenkiln.tokenizers.split_points import Seams, seams_of_definition
+from tokenkiln.tokenizers.stage import open_tokenizer
 from tokenkiln.tokenizers.word_engine import WordEngine
 
 BERT, T5, XLMR = (

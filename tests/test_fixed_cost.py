@@ -3,16 +3,8 @@
 import os
 import subprocess
 import sys
-from importlib import import_module
 
-from tokenkiln.cli import head_start
 from tokenkiln.tasks.engine.workers import worker_pool
-
-
-def test_workers_are_warmed_with_modules_that_exist():
-    """A head start keeps its errors to itself, so a renamed module would only show as slowness."""
-    lists = [names for key, names in vars(head_start).items() if key.startswith("_FOR_")]
-    assert lists and all(import_module(f"tokenkiln.{name}") for names in lists for name in names)
 
 
 def test_the_reports_template_is_compiled_once_in_a_home(tmp_path):

@@ -11,8 +11,8 @@ from tokenkiln import RecipeError
 from tokenkiln.blocks import WorkspaceBlock
 from tokenkiln.cli.starter import starter_recipe
 from tokenkiln.flows import PretrainRecipe, sft
-from tokenkiln.flows.catalog import FLOWS, find_flow
-from tokenkiln.flows.ui_forms import laid_over
+from tokenkiln.recipes.catalog import FLOWS, find_flow
+from tokenkiln.recipes.forms import laid_over
 
 
 def fields_in(schema):

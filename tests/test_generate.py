@@ -26,7 +26,7 @@ from tokenkiln.recipes.common import RunOptions
 from tokenkiln.store.answers import Answers
 from tokenkiln.store.files import files_under
 from tokenkiln.store.workspace import Workspace
-from tokenkiln.tasks.planning import plan_run
+from tokenkiln.tasks.plan.recipe import plan_run
 
 VERDICT = {
     "type": "object",

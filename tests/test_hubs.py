@@ -11,8 +11,8 @@ from tokenkiln.remote.filesystems import list_url
 from tokenkiln.remote.hub_models import fetch_from_hub
 from tokenkiln.remote.model_scope import list_modelscope
 from tokenkiln.remote.web import WebFile
+from tokenkiln.sources.files.repositories import choose_files
 from tokenkiln.sources.places.hub import HubSource
-from tokenkiln.sources.repositories import choose_files
 
 
 def listing(name, files, configs=None, **settings):

@@ -14,9 +14,9 @@ from tests.support import documents, read_jsonl, write_jsonl
 from tokenkiln import DataError, RecipeError
 from tokenkiln.models.heads import Perplexity, scoring_head
 from tokenkiln.models.inference import padded_length
-from tokenkiln.steps import semantic
-from tokenkiln.steps.inferring import Results
-from tokenkiln.steps.matches import PAIRS, PAIRS_FILE, ROW_BITS
+from tokenkiln.steps.dedup import semantic
+from tokenkiln.steps.dedup.pairs import PAIRS, PAIRS_FILE, ROW_BITS
+from tokenkiln.steps.inference import Results
 from tokenkiln.store.files import hash_file
 
 SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -244,7 +244,7 @@ def test_buckets_find_what_comparing_every_pair_finds(
 
 
 def test_on_a_cluster_with_no_gpu_yet_a_gpu_job_waits_and_auto_counts_a_worker_first():
-    from tokenkiln.tasks.run_lanes import RunLanes
+    from tokenkiln.tasks.lanes.run import RunLanes
 
     cluster = SimpleNamespace(gpus=0)
     cluster.call = lambda _: setattr(cluster, "gpus", 1)

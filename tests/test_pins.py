@@ -20,8 +20,8 @@ from tests import web_pages, wiki_dumps
 from tests.chat_support import TOOL_CHAT, chat, turns
 from tests.llm_servers import KEY, MODEL, StandIn
 from tests.support import FIXTURES, ROOT, documents, read_jsonl, write_jsonl
-from tokenkiln.flows.catalog import FLOWS
 from tokenkiln.formats.export import FORMATS
+from tokenkiln.recipes.catalog import FLOWS
 from tokenkiln.sources.reader import READERS
 from tokenkiln.steps.step import STEPS
 from tokenkiln.store.files import digest_json, files_under, hash_file
@@ -165,6 +165,7 @@ STEP_CASES = {
     "sample-rows": {"sample": 20},
     "score": {"score": SST2},
     "template": {"template": "{{ stars }}: {{ text }}"},
+    "translate": {"translate": {"target_language": "sk", "devices": ["cpu"]}},
     "url_filter": {"url_filter": {"domains": ["b.example"], "words": ["7"]}},
     "use": {"use": "own.py:halves"},
 }
@@ -326,6 +327,9 @@ def run(direct, name, tmp_path_factory):
         return direct.call_pipeline(RECIPES[name]["recipes"])
     if name == "translate":
         recipe["model"] = toys.shared_nllb(tmp_path_factory)
+    if name == "step-translate":
+        step = STEP_CASES["translate"]["translate"] | {"model": toys.shared_nllb(tmp_path_factory)}
+        recipe |= {"sources": ["english.jsonl"], "steps": [{"translate": step}], "limit": 40}
     if name != "step-generate":
         return direct.call(**recipe)
     with StandIn() as server:

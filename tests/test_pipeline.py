@@ -15,9 +15,9 @@ from tokenkiln.base.recipe_files import read_recipe
 from tokenkiln.base.validation import validate
 from tokenkiln.cli.recipe_options import load_flow
 from tokenkiln.flows import CurateRecipe, PipelineRecipe, RunOptions, pipeline
-from tokenkiln.flows.pipeline_members import in_order
-from tokenkiln.flows.pipeline_plan import plan_pipeline
+from tokenkiln.recipes.pipeline import in_order
 from tokenkiln.store.locks import locked
+from tokenkiln.tasks.plan.pipeline import plan_pipeline
 
 TEXT = [  # listed against the order in which they must run
     {"flow": "pretrain", "sources": ["out/clean"], "tokenizer": "out/words", "output": "out/ids"},

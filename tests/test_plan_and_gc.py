@@ -14,13 +14,14 @@ from tokenkiln.base.credentials import granting
 from tokenkiln.base.errors import RecipeError
 from tokenkiln.base.recipe_files import read_recipe
 from tokenkiln.cli.recipe_options import load_flow, load_options, load_schedule
-from tokenkiln.flows.deploying import recipe_deployment
-from tokenkiln.output.sweeping import FolderSweeper
+from tokenkiln.output.versions import clear_drafts
 from tokenkiln.recipes.common import RunOptions
+from tokenkiln.service.deployments import recipe_deployment
 from tokenkiln.store.files import files_under
+from tokenkiln.store.gc import FolderSweeper
 from tokenkiln.store.workspace import Workspace
 from tokenkiln.tasks.engine.workers import worker_pool
-from tokenkiln.tasks.planning import plan_run
+from tokenkiln.tasks.plan.recipe import plan_run
 
 DAY = 86400
 
@@ -85,7 +86,7 @@ def test_other_flows_are_planned_too(direct, name):
 
 
 def sweep(store, older_than_seconds=math.inf, max_bytes=math.inf):
-    return FolderSweeper(store).sweep(older_than_seconds, max_bytes, dry_run=False)
+    return FolderSweeper(store, clear_drafts).sweep(older_than_seconds, max_bytes, dry_run=False)
 
 
 def age(paths, days):

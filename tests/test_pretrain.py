@@ -18,9 +18,9 @@ from tokenizers import Tokenizer
 import tokenkiln
 from tests.support import GPT2, Project, data_files, documents, read_jsonl, write_jsonl
 from tokenkiln import DataError, RecipeError
-from tokenkiln.output.verifying import find_damage
-from tokenkiln.steps import matches
-from tokenkiln.tasks import ordering
+from tokenkiln.output.verify import find_damage
+from tokenkiln.steps.dedup import pairs as matches
+from tokenkiln.tasks import shuffle as ordering
 
 
 def records(output, split="train"):

@@ -18,9 +18,9 @@ from tests.service_kit import is_gone
 from tests.support import ROOT, documents, read_jsonl, wait_for, write_jsonl
 from tokenkiln import DataError, RecipeError
 from tokenkiln.base.errors import TokenkilnError
-from tokenkiln.output import swapping
+from tokenkiln.output import atomic_swap as swapping
 from tokenkiln.store.files import files_under
-from tokenkiln.translation.figures import changed_figure
+from tokenkiln.translation.number_check import changed_figure
 
 TOKENIZER = ROOT / "examples/data/tiny-tokenizer.json"
 CHAT = {"flow": "sft", "tokenizer": TOKENIZER, "chat_template": "chatml"}
@@ -139,7 +139,7 @@ def test_keys_have_one_order_whatever_the_shards(direct):
 
 
 def test_a_rows_language_score_doesnt_depend_on_its_neighbours():
-    from tokenkiln.steps.identifying import identifier
+    from tokenkiln.models.language_id import identifier
 
     rng = np.random.default_rng(0)
     letters = [
@@ -341,7 +341,7 @@ def test_a_step_that_makes_much_is_done_in_parts_with_the_same_result(
 
 def test_redacts_work_grows_with_the_columns(direct):
     def copied_cells(width):
-        from tokenkiln.steps import rewriting
+        from tokenkiln.steps import text_changes as rewriting
 
         calls, every_string = [], rewriting._every_string
 
@@ -358,7 +358,7 @@ def test_redacts_work_grows_with_the_columns(direct):
 
 
 def test_alike_vectors_are_not_all_compared(direct, monkeypatch):
-    from tokenkiln.steps import semantic
+    from tokenkiln.steps.dedup import semantic
 
     class Counting(np.ndarray):
         def __matmul__(self, other):

@@ -20,13 +20,13 @@ from tests.support import documents
 from tokenkiln.base.errors import DataError, RecipeError
 from tokenkiln.records.ledger import Ledger, rejections
 from tokenkiln.records.rows import BadRow, Reading
-from tokenkiln.sources import json_values
-from tokenkiln.sources.discovery import find_files
 from tokenkiln.sources.fields import text_field, text_of
+from tokenkiln.sources.files.by_name import format_of
+from tokenkiln.sources.files.discovery import find_files
 from tokenkiln.sources.loading import load, shards_in
 from tokenkiln.sources.places.path import PathSource
 from tokenkiln.sources.reader import READERS
-from tokenkiln.sources.selection import format_of
+from tokenkiln.sources.readers.json import values as json_values
 from tokenkiln.store.files import InputFile, hash_file, stamp
 from tokenkiln.store.workspace import Workspace
 

@@ -9,7 +9,7 @@ from tokenkiln import RecipeError
 from tokenkiln.base.recipe_files import read_recipe
 from tokenkiln.cli.recipe_options import load_flow
 from tokenkiln.cli.starter import starter_recipe
-from tokenkiln.flows.catalog import FLOWS, find_flow
+from tokenkiln.recipes.catalog import FLOWS, find_flow
 
 RECIPE = "flow: pretrain\nsources: [data/*.jsonl]\ntokenizer: openai-community/gpt2\noutput: out\n"
 

@@ -9,9 +9,10 @@ import pytest
 import tokenkiln
 from tests.support import command, data_files, documents, write_jsonl
 from tokenkiln.base.errors import DataError, RecipeError, TransientError
-from tokenkiln.output import buckets, swapping, versions
+from tokenkiln.output import atomic_swap as swapping
+from tokenkiln.output import buckets, versions
 from tokenkiln.output.folders import current_folder
-from tokenkiln.output.verifying import find_damage
+from tokenkiln.output.verify import find_damage
 from tokenkiln.store import leases
 from tokenkiln.store.files import files_under, stamp
 

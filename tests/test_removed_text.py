@@ -14,11 +14,11 @@ from tests import toy_translators as toys
 from tests.chat_support import assistant, chat, user
 from tests.support import Project, documents, read_jsonl, write_jsonl
 from tokenkiln.base.errors import RecipeError
+from tokenkiln.diff.records import Compared
 from tokenkiln.formats.export import FORMATS
 from tokenkiln.output.folders import current_folder
 from tokenkiln.output.paths import PublicPaths
-from tokenkiln.output.verifying import find_damage
-from tokenkiln.report.compared import Compared
+from tokenkiln.output.verify import find_damage
 from tokenkiln.store.files import files_under
 
 chat_tokenizer = chat_support.chat_tokenizer

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from tests.support import Project, data_files, documents, wait_for, write_jsonl
-from tokenkiln.output.verifying import find_damage
+from tokenkiln.output.verify import find_damage
 from tokenkiln.store.locks import locked
 
 

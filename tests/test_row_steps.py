@@ -10,7 +10,7 @@ from tests.support import documents, read_jsonl, write_jsonl
 from tests.test_curation import PROSE, words
 from tests.test_steps import curate, written
 from tokenkiln import DataError, RecipeError
-from tokenkiln.steps.identifying import identifier
+from tokenkiln.models.language_id import identifier
 from tokenkiln.steps.words import WINDOW
 
 RNG = random.Random(0)

@@ -24,8 +24,8 @@ from tests.service_kit import (
 )
 from tests.support import TOKENKILN, Project, data_files, documents, wait_for, write_jsonl
 from tokenkiln.base.recipe_files import read_recipe
-from tokenkiln.flows.catalog import FLOWS
 from tokenkiln.output.folders import current_folder
+from tokenkiln.recipes.catalog import FLOWS
 from tokenkiln.store.files import files_under, stamp
 
 SECRET = "planted-7f3a9c1e55d2"

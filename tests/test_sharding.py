@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests.support import documents
 from tokenkiln.records.cutting import cut_lines, size_bounds
 from tokenkiln.records.rows import Reading
-from tokenkiln.sources.table_batches import read_batches
+from tokenkiln.sources.readers.tables.batches import read_batches
 from tokenkiln.sources.table_cutting import cut_table
 
 

@@ -15,7 +15,7 @@ from tests.support import data_files, documents, read_jsonl, write_jsonl
 from tests.test_source_faults import curated
 from tokenkiln.base.errors import TokenkilnError
 from tokenkiln.records.cutting import section_count, section_span
-from tokenkiln.tasks import finding
+from tokenkiln.tasks.sources import find as finding
 
 
 def write_each(folder, texts):

@@ -20,10 +20,10 @@ from tokenkiln.base.recipe_files import Quoted, read_recipe
 from tokenkiln.base.validation import validate
 from tokenkiln.flows import PretrainRecipe
 from tokenkiln.records.rows import Reading
-from tokenkiln.sources.discovery import find_files
+from tokenkiln.sources.files.discovery import find_files
 from tokenkiln.sources.places.path import PathSource
-from tokenkiln.sources.table_batches import read_batches
-from tokenkiln.sources.wrapped_prose import is_wrapped
+from tokenkiln.sources.readers.tables.batches import read_batches
+from tokenkiln.sources.readers.text.wrapped_prose import is_wrapped
 from tokenkiln.store.files import files_under
 
 NOTES = (ROOT / "examples" / "data" / "kiln-notes.txt").read_text().strip().split("\n\n")

@@ -13,9 +13,9 @@ from tests.test_steps import curate
 from tokenkiln import RecipeError
 from tokenkiln.records.shards import Shard
 from tokenkiln.records.views import View
-from tokenkiln.steps.builtin.language import Language
-from tokenkiln.steps.builtin.normalize import Normalize
 from tokenkiln.steps.chain import write_layer
+from tokenkiln.steps.language import Language
+from tokenkiln.steps.normalize import Normalize
 from tokenkiln.store import keys
 from tokenkiln.store.files import files_under, hash_file
 

@@ -14,8 +14,7 @@ from tests.chat_support import chat, turns
 from tests.test_steps import curate, written
 from tokenkiln import RecipeError
 from tokenkiln.records.columns import of_texts
-from tokenkiln.steps import patterns
-from tokenkiln.steps.builtin import normalize
+from tokenkiln.steps import normalize, patterns
 from tokenkiln.steps.patterns import Pattern
 
 

@@ -23,9 +23,9 @@ from tokenkiln.base.errors import RecipeError
 from tokenkiln.store.files import files_under
 from tokenkiln.store.workspace import Workspace
 from tokenkiln.tokenizers.guard import hard_texts
-from tokenkiln.tokenizers.preparing import open_tokenizer
 from tokenkiln.tokenizers.presets import BUILT_IN
 from tokenkiln.tokenizers.spec import TokenizerSpec
+from tokenkiln.tokenizers.stage import open_tokenizer
 
 
 @pytest.fixture(scope="module")

@@ -15,12 +15,12 @@ from tokenkiln.base.errors import DataError, RecipeError
 from tokenkiln.base.recipe_files import read_recipe
 from tokenkiln.base.validation import validate
 from tokenkiln.cli.app import build_app
-from tokenkiln.flows.catalog import find_flow
-from tokenkiln.output.verifying import find_damage
+from tokenkiln.output.verify import find_damage
+from tokenkiln.recipes.catalog import find_flow
 from tokenkiln.store.files import hash_file
 from tokenkiln.store.workspace import Workspace
-from tokenkiln.tokenizers.preparing import open_tokenizer
 from tokenkiln.tokenizers.spec import TokenizerSpec
+from tokenkiln.tokenizers.stage import open_tokenizer
 
 EXAMPLES = ROOT / "examples" / "wikipedia"
 GOLDEN = {  # A change needs a new version of the stage `train`, or of one before it.

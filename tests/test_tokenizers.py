@@ -18,8 +18,8 @@ from tokenkiln.store.workspace import Workspace
 from tokenkiln.tokenizers.digits import without_digits_step
 from tokenkiln.tokenizers.engines import FastokensEngine, StandInEngine
 from tokenkiln.tokenizers.guard import hard_texts, same_ids
-from tokenkiln.tokenizers.preparing import open_tokenizer
 from tokenkiln.tokenizers.spec import TokenizerSpec
+from tokenkiln.tokenizers.stage import open_tokenizer
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 REAL = {  # engine, entries, end token

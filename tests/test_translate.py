@@ -23,7 +23,7 @@ from tokenkiln.store.files import digest_bytes, files_under
 from tokenkiln.store.locks import is_held, locked
 from tokenkiln.store.workspace import Workspace
 from tokenkiln.translation import chunks
-from tokenkiln.translation.choices import TranslatorSettings
+from tokenkiln.translation.settings import TranslatorSettings
 from tokenkiln.translation.setup import resolve
 
 FORMATS = ["hf", "jsonl", "parquet"]

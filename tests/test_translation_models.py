@@ -14,10 +14,10 @@ from tests import toy_translators as toys
 from tests.support import read_jsonl, sample_file
 from tokenkiln.base.errors import DataError, RecipeError, TransientError
 from tokenkiln.models import devices
-from tokenkiln.translation.choices import TranslatorSettings
 from tokenkiln.translation.languages import choose
 from tokenkiln.translation.piece_coding import load_vocabulary
 from tokenkiln.translation.runtimes import Search, batches, load_engine
+from tokenkiln.translation.settings import TranslatorSettings
 from tokenkiln.translation.setup import resolve
 from tokenkiln.translation.translator import load_translator
 

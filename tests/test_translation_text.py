@@ -8,12 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tokenkiln.base.errors import RecipeError
-from tokenkiln.conversations.walking import change_row
-from tokenkiln.translation.choosing import choose_columns
+from tokenkiln.chat.read.text_fields import change_row
 from tokenkiln.translation.families import Direction
-from tokenkiln.translation.figures import changed_figure
 from tokenkiln.translation.masking import mask
+from tokenkiln.translation.number_check import changed_figure
 from tokenkiln.translation.piece_coding import END, UNKNOWN, Vocabulary
 from tokenkiln.translation.runtimes import Seq2Seq
 from tokenkiln.translation.translator import Translator
@@ -252,32 +250,6 @@ def test_a_model_that_stops_at_a_comma_is_given_the_clauses():
 
     text = f"In the end, {LONG}"
     assert translator(hasty).translate([text])[0].text == text.upper()
-
-
-@pytest.mark.parametrize(
-    ("present", "expected"),
-    [
-        ("id prompt chosen rejected response_0 response_1", "prompt chosen rejected"),
-        (
-            "prompt response_0 response_1 response_2 better_response_id",
-            "prompt response_0 response_1",
-        ),
-        ("prompt answer_1 completion_2 chosen score", "prompt answer_1 completion_2 chosen"),
-        ("conversations system tools chosen rejected", "conversations system chosen rejected"),
-        ("instruction input output history id", "instruction input output history"),
-        ("prompt messages prompt_id", "prompt messages"),
-        ("prompt reference", "prompt"),
-    ],
-)
-def test_columns_are_detected_in_order(present, expected):
-    assert choose_columns(present.split(), None, "a.jsonl") == expected.split()
-
-
-def test_unknown_columns_are_listed():
-    with pytest.raises(RecipeError, match=r"a\.jsonl.*it has title, body"):
-        choose_columns(["title", "body"], None, "a.jsonl")
-    with pytest.raises(RecipeError, match="Did you mean 'body'"):
-        choose_columns(["title", "body"], ["bdy"], "a.jsonl")
 
 
 def test_only_message_contents_change():

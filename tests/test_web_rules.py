@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from tests.support import read_jsonl, write_jsonl
 from tests.web_pages import PROSE
 from tokenkiln.base.errors import DataError, RecipeError
-from tokenkiln.web.language_rules import ENGLISH, dialect_of
-from tokenkiln.web.measures import gopher_measures
-from tokenkiln.web.tokens import split
+from tokenkiln.steps.web_rules.language_rules import ENGLISH, dialect_of
+from tokenkiln.steps.web_rules.measures import gopher_measures
+from tokenkiln.steps.web_rules.tokens import split
 
 GOOD = "\n".join(PROSE)
 FINNISH = """Uuni sytytettiin ennen aamunkoittoa, ja savenvalajat lisäsivät siihen vuoroin puita.

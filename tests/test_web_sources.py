@@ -15,8 +15,8 @@ import yaml
 from tests.support import ROOT, read_jsonl, sample_file
 from tests.web_pages import PROSE, docx, epub, members, page, paragraphs, pdf, record, response
 from tokenkiln.base.errors import DataError, RecipeError
+from tokenkiln.documents.pdf import pdf_text
 from tokenkiln.records.rows import BadRow
-from tokenkiln.web.pdf import pdf_text
 
 TEXT = "\n\n".join(PROSE)
 
@@ -250,7 +250,7 @@ def test_a_pdf_loses_its_running_heads_and_page_numbers():
 
 
 def test_a_pdf_that_would_take_hours_is_a_bad_row(monkeypatch):
-    monkeypatch.setattr("tokenkiln.web.pdf.MAX_PAGE_SECONDS", 0.2)
+    monkeypatch.setattr("tokenkiln.documents.pdf.MAX_PAGE_SECONDS", 0.2)
     draws = "/X Do " * 10
     forms = "".join(
         f"{n} 0 obj << /Subtype /Form /Resources << /XObject << /X {n + 1} 0 R >> >> "

@@ -13,8 +13,8 @@ from tests.wiki_dumps import FOOTER, header, multistream, page, plain, rivers, t
 from tokenkiln.base.errors import DataError
 from tokenkiln.records.account import Account
 from tokenkiln.records.rows import Reading
-from tokenkiln.sources.dump_loading import load_dumps
 from tokenkiln.sources.reader import SourceFile
+from tokenkiln.sources.readers.mediawiki.jobs import load_dumps
 from tokenkiln.store.files import InputFile, hash_file, stamp
 from tokenkiln.wiki.article_stages import clean
 

@@ -15,8 +15,8 @@ import yaml
 from tests.service_kit import BIN, HTTP, Job, Service, background, free_port, patiently
 from tests.support import ROOT
 from tokenkiln.base.validation import validate
-from tokenkiln.flows.catalog import FLOWS, find_flow
-from tokenkiln.flows.ui_forms import chosen_values, example_values
+from tokenkiln.recipes.catalog import FLOWS, find_flow
+from tokenkiln.recipes.forms import chosen_values, example_values
 
 COMPOSE = yaml.safe_load((ROOT / "docker" / "compose.yaml").read_text())["services"]
 PASSWORD = "for-this-test"

@@ -19,8 +19,8 @@ from prefect.settings import (
 from tokenkiln.base.progress import listener
 from tokenkiln.base.proxies import exempt_loopback
 from tokenkiln.server.internals import flush_reports
-from tokenkiln.server.keeping import kept_running
 from tokenkiln.server.local import is_local_api, running_server, tracked_run, use_server
+from tokenkiln.server.watchdog import kept_running
 
 _is_connected = ContextVar("is_connected", default=False)
 _enclosing: ContextVar[tuple[FlowRun, ...]] = ContextVar("enclosing_runs", default=())
@@ -78,8 +78,8 @@ def outer_runs() -> tuple[FlowRun, ...]:
 
 def is_scheduled() -> bool:
     """Whether a schedule began this run, or the pipeline that it is a part of."""
-    own = context.flow_run if (context := FlowRunContext.get()) else None
-    return any(run and run.auto_scheduled for run in (*_enclosing.get(), own))
+    this_run = context.flow_run if (context := FlowRunContext.get()) else None
+    return any(run and run.auto_scheduled for run in (*_enclosing.get(), this_run))
 
 
 def is_being_cancelled(*, of_deployment: bool) -> bool:

@@ -25,6 +25,7 @@ from tokenkiln.output.destination import Destination
 from tokenkiln.recipes.common import Recipe, RunOptions
 from tokenkiln.records.account import Account
 from tokenkiln.server.internals import forget_task
+from tokenkiln.sources.corpus import Corpus
 from tokenkiln.sources.place import source_names
 from tokenkiln.store.addresses import workspace_at
 from tokenkiln.store.chains import Chain, Unbuilt
@@ -62,17 +63,13 @@ class Work:
 
 
 class _Build(Work):
-    def __init__(
-        self, job: Job, workspace: Workspace, pool: WorkerPool, call: Callable[..., Entry]
-    ) -> None:
-        self.job, self.workspace, self.pool, self.call = job, workspace, pool, call
+    def __init__(self, job: Job, workspace: Workspace, call: Callable[..., Entry]) -> None:
+        self.job, self.workspace, self.call = job, workspace, call
         self.label, self.size = job.label, job.size
 
     def perform(self) -> tuple[Entry, bool]:
-        if early := self.pool.take_early(self.job.key):
-            early.result()  # then looked up like any other, which marks it as in use
         if found := self.workspace.lookup(self.job):
-            return found, not early
+            return found, True
         return self.call(self.workspace.build, self.job), False
 
 
@@ -109,8 +106,7 @@ class _Call(Work):
         self.label, self.pool, self.call = label, pool, call
 
     def perform(self) -> tuple[Any, bool]:
-        early = self.pool.take_early(self.call)
-        return early.result() if early else self.pool.call(*self.call), False
+        return self.pool.call(*self.call), False
 
 
 class _Outcome:
@@ -182,6 +178,8 @@ class Kiln:
         self.workspace, self.pool, self._runner, self.cluster = workspace, pool, runner, cluster
         self.reporter = reporter or Reporter("", ())
         self.account = Account()
+        self.corpus = Corpus()
+        """The run's rows so far, for `tokenkiln try`, which may stop the flow."""
         self.stages: dict[str, StageCounts] = defaultdict(StageCounts)
         self.inputs = Inputs()
         self.written: list[list[Job]] = []
@@ -204,7 +202,9 @@ class Kiln:
     def follow_all(self, chains: Sequence[Chain[Result]]) -> list[Result]:
         """Each chain's result, in order. A chain is one task, and its jobs count by their names."""
         call = (self.cluster or self.pool).call
-        followed = self.perform_all(STEPS, [_Follow(own, self.workspace, call) for own in chains])
+        followed = self.perform_all(
+            STEPS, [_Follow(chain, self.workspace, call) for chain in chains]
+        )
         by_step: dict[str, StageCounts] = defaultdict(StageCounts)
         for _, jobs, built in followed:
             self.inputs.note(jobs)
@@ -249,6 +249,15 @@ class Kiln:
             results.append(outcome.result)
         return results
 
+    @contextmanager
+    def counting_in(self, account: Account) -> Iterator[None]:
+        """For rows that are counted apart from the run's."""
+        whole, self.account = self.account, account
+        try:
+            yield
+        finally:
+            self.account = whole
+
     def stop_work(self) -> None:
         self._stopped.set()
         self.pool.close()
@@ -257,7 +266,7 @@ class Kiln:
 
     def _build(self, jobs: list[Job], call: Callable[..., Entry]) -> list[Entry]:
         self.expect(jobs)
-        works = [_Build(job, self.workspace, self.pool, call) for job in jobs]
+        works = [_Build(job, self.workspace, call) for job in jobs]
         return self.perform_all(jobs[0].name, works) if jobs else []
 
     def _outcomes(self, stage: str, works: Sequence[Work]) -> Iterator[_Outcome]:

@@ -14,9 +14,9 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from importlib import import_module
 from multiprocessing.connection import Connection, Pipe
 from queue import LifoQueue
 from typing import Any, TypeVar, cast
@@ -66,9 +66,7 @@ class WorkerPool:
         self.size = size
         self._slots: LifoQueue[_Worker | None] = LifoQueue()
         self._workers: set[_Worker] = set()
-        self._early: list[tuple[object, Future[Any]]] = []
         self.is_closed = False
-        self._spares: list[WorkerPool] = []
         self._lock = threading.Lock()
         for _ in range(size):
             self._slots.put(None)
@@ -91,30 +89,12 @@ class WorkerPool:
             raise outcome
         return cast(Result, outcome)
 
-    def call_early(self, key: object, function: Callable[..., Result], *args: Any) -> Result:
-        """Make a call before the flow asks for it, and keep the outcome for `take_early`."""
-        outcome: Future[Result] = Future()
-        with self._lock:
-            self._early.append((key, outcome))
-        try:
-            outcome.set_result(self.call(function, *args))
-        except BaseException as error:
-            outcome.set_exception(error)
-        return outcome.result()
-
-    def take_early(self, key: object) -> Future[Any] | None:
-        with self._lock:
-            places = [place for place, (made, _) in enumerate(self._early) if made == key]
-            return self._early.pop(places[0])[1] if places else None
-
-    def keep_spare(self) -> "WorkerPool":
-        """A process beside the pool's, to be made ready before a lane asks for it."""
-        self._spares.append(spare := WorkerPool(1))
-        return spare
-
-    def take_spare(self) -> "WorkerPool":
-        """A process of the caller's own, to close: the one that was kept, or a new one."""
-        return self._spares.pop() if self._spares else WorkerPool(1)
+    def start(self) -> None:
+        """Start the processes now, so that they import beside this one and not after it."""
+        for _ in range(self.size):
+            self._slots.get()
+        for _ in range(self.size):
+            self._slots.put(self._start())
 
     def close(self) -> None:
         """Kill the workers. Calls in flight fail, and leave nothing that looks finished."""
@@ -122,8 +102,6 @@ class WorkerPool:
             self.is_closed = True
             while self._workers:
                 self._workers.pop().stop()
-            while self._spares:
-                self._spares.pop().close()
 
     def _start(self) -> _Worker:
         with self._lock:
@@ -187,6 +165,7 @@ def _serve(connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     gc.set_threshold(100_000)  # parsed rows are many and hold no cycles
+    import_module("tokenkiln.sources.loading")  # which brings most of what any job needs
     with suppress(EOFError, OSError):
         while True:
             directory, sys.path[:], credentials, payload = connection.recv()

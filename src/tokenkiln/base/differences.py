@@ -82,7 +82,7 @@ def _are_alike(before: dict[str, Any], after: dict[str, Any], place: str) -> boo
 
 def _short(value: Any) -> str:
     if isinstance(value, dict):
-        value = {key: own for key, own in value.items() if own is not None}
+        value = {key: inner for key, inner in value.items() if inner is not None}
     return repr(value)
 
 

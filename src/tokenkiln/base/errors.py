@@ -1,5 +1,6 @@
 """The errors that users see. Each message names the value, the place and the remedy."""
 
+import errno
 import re
 from collections.abc import Iterable
 from difflib import SequenceMatcher, get_close_matches
@@ -37,8 +38,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 def _is_slip(word: str, known: str) -> bool:
     """A few letters off, or a word short or over: not just a word that shares some letters."""
-    own, other = (set(re.split(r"[\W_]+", each)) for each in (word, known))
-    is_part = own < other or other < own or word.startswith(known) or known.startswith(word)
+    typed, other = (set(re.split(r"[\W_]+", each)) for each in (word, known))
+    is_part = typed < other or other < typed or word.startswith(known) or known.startswith(word)
     least = 0.6 if len(word) <= 4 else 0.74
     return is_part or SequenceMatcher(None, word, known).ratio() >= least
 
@@ -51,3 +52,14 @@ def require_extra(extra: str, *modules: str) -> None:
                 f"This needs {module}, which is in tokenkiln's '{extra}' extra. "
                 f"In tokenkiln's folder, run: pip install '.[{extra}]'"
             )
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, TokenkilnError):
+        return str(error)
+    if isinstance(error, OSError) and error.errno:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = "Make room in the workspace and beside the output" if is_full else "Mend that"
+        place = f"{error.filename}: " if error.filename else ""
+        return f"{place}{error.strerror}. {remedy}, then run again: finished work is kept."
+    return f"{type(error).__name__}: {error}\nRun again with --verbose to see the traceback."

@@ -1,6 +1,7 @@
 """How a run tells whoever started it about its progress."""
 
 import sys
+from collections.abc import Callable
 from contextvars import ContextVar
 
 
@@ -19,3 +20,13 @@ class Progress:
 
 
 listener: ContextVar[Progress] = ContextVar("listener", default=Progress())  # noqa: B039
+
+
+forecasts: ContextVar[list[str] | None] = ContextVar("forecasts", default=None)
+"""Set while a flow is being planned."""
+
+
+def foretell(line: Callable[[], str | None]) -> None:
+    """Call it in the flow's process, before the work that it describes. A run ignores it."""
+    if (lines := forecasts.get()) is not None and (text := line()) and text not in lines:
+        lines.append(text)

@@ -22,8 +22,8 @@ class Registry(Generic[Member]):
         self._base, self._package, self._group, self._noun = base, package, group, noun
 
     def __getitem__(self, name: str) -> type[Member]:
-        for own, member in self.items(likely=name):
-            if own == name:
+        for found, member in self.items(likely=name):
+            if found == name:
                 return member
         raise RecipeError(f"there is no {self._noun} '{name}'. {suggestion(name, self.names())}")
 
@@ -50,7 +50,9 @@ class Registry(Generic[Member]):
             yield point.name, member
 
     def built_in(self, likely: str = "") -> Iterator[tuple[str, type[Member]]]:
-        for name in sorted(_modules_in(self._package), key=lambda each: each != likely):
+        """A member that needs helpers is a folder, and lies in its `step` or `reader`."""
+        listed = _modules_in(self._package)
+        for name in sorted(listed, key=lambda each: (not each.startswith(likely), "." not in each)):
             module = import_module(f"{self._package}.{name}")
             for value in vars(module).values():
                 is_member = isinstance(value, type) and issubclass(value, self._base)
@@ -60,4 +62,6 @@ class Registry(Generic[Member]):
 
 @cache
 def _modules_in(package: str) -> list[str]:
-    return [found.name for found in pkgutil.iter_modules(import_module(package).__path__)]
+    main = package.rpartition(".")[2].removesuffix("s")
+    listed = pkgutil.iter_modules(import_module(package).__path__)
+    return [f"{found.name}.{main}" if found.ispkg else found.name for found in listed]

@@ -11,8 +11,7 @@ from typing import Annotated
 import typer
 
 import tokenkiln
-from tokenkiln.base.errors import TokenkilnError
-from tokenkiln.base.explaining import explain
+from tokenkiln.base.errors import TokenkilnError, explain
 from tokenkiln.base.proxies import exempt_loopback
 from tokenkiln.cli import commands
 

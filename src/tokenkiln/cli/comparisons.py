@@ -13,8 +13,8 @@ from tokenkiln.report.text_diff import excerpt
 from tokenkiln.store.stages import Facts
 
 if TYPE_CHECKING:
-    from tokenkiln.report.comparing import Comparison
-    from tokenkiln.tasks.trying import Trial
+    from tokenkiln.diff.match import Comparison
+    from tokenkiln.tasks.trial import Trial
 
 _MARKS = {"same": ("{}", ""), "old": ("[-{}-]", "red"), "new": ("{{+{}+}}", "green")}
 _SHOWN = 200
@@ -27,7 +27,7 @@ def print_trial(trial: "Trial", shown: Callable[[str], str]) -> None:
         return f"{shown(row['file'])}, line {row['line']}"
 
     def of(key: str, listed: list[Facts]) -> list[Facts]:
-        return [own for own in listed if own["step"] == key]
+        return [item for item in listed if item["step"] == key]
 
     print_counts(console, trial.sources, ())
     for step in trial.steps:
@@ -35,8 +35,8 @@ def print_trial(trial: "Trial", shown: Callable[[str], str]) -> None:
         for measure in of(step.key, trial.measures):
             console.print(printable(f"  {measure['column']}: {_distribution(measure)}"))
         for change in of(step.key, trial.changes):
-            for own in change["columns"]:
-                _quote(console, f"  {place(change)}, {own['column']}", own)
+            for column in change["columns"]:
+                _quote(console, f"  {place(change)}, {column['column']}", column)
         _print_reasons(console, of(step.key, trial.reasons), place)
     if others := of("", trial.reasons):
         console.print("\nDropped by the readers and the flow", style="bold")
@@ -56,10 +56,10 @@ def print_trial(trial: "Trial", shown: Callable[[str], str]) -> None:
 
 
 def _print_reasons(console: Console, reasons: list[Facts], place: Callable[[Facts], str]) -> None:
-    for own in reasons:
-        words = own["condition"] or own["words"]
-        console.print(printable(f"  {own['reason']} ({own['count']:,}): {words}"))
-        for row in own["samples"]:
+    for reason in reasons:
+        words = reason["condition"] or reason["words"]
+        console.print(printable(f"  {reason['reason']} ({reason['count']:,}): {words}"))
+        for row in reason["samples"]:
             notes = [f"{name} {value}" for name, value in row.get("values", {}).items()]
             notes += [f"resembles {place(row['twin'])}"] if row["twin"] else []
             _quote(
@@ -85,9 +85,9 @@ def print_comparison(comparison: "Comparison") -> None:
             console.print(f"\n{kind}: {count:,}", style="bold")
         for row in samples:
             name = f" ({row['id']})" if row.get("id") else ""
-            for own in row.get("columns") or [row]:
-                column = f", {own['column']}" if "column" in own else ""
-                _quote(console, f"  {row['record']}{name}{column}", own)
+            for cell in row.get("columns") or [row]:
+                column = f", {cell['column']}" if "column" in cell else ""
+                _quote(console, f"  {row['record']}{name}{column}", cell)
         if samples and count > len(samples):
             console.print(f"  and {count - len(samples):,} more")
     counts = comparison.model_dump(include={"came", "went", "changed", "same"})

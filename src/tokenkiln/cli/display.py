@@ -117,7 +117,7 @@ def _outcome(summary: Summary) -> str:
 
 def _print_run(console: Console, summary: Summary) -> None:
     for verb in ("built", "cached"):
-        counts = {name: getattr(own, verb) for name, own in summary.stages.items()}
+        counts = {name: getattr(stage, verb) for name, stage in summary.stages.items()}
         if done := {name: count for name, count in counts.items() if count and name != "steps"}:
             console.print(f"{verb}: {describe(done)}", style="dim")
     print_counts(console, summary.sources, summary.steps)
@@ -149,7 +149,7 @@ def print_counts(
 
 def step_line(step: StepCounts) -> str:
     effects = {"changed": step.changed, "added": step.added, "dropped": step.dropped}
-    done = describe({name: own for name, own in effects.items() if own})
+    done = describe({name: rows for name, rows in effects.items() if rows})
     name = step.key if step.key == step.name else f"{step.key} {step.name}"
     return printable(f"{name}: {in_and_out(step)}{', ' * bool(done)}{done}")
 

@@ -10,10 +10,10 @@ from rich.text import Text
 
 from tokenkiln.base.summary import StepCounts
 from tokenkiln.cli.display import describe, plain_console, printable, step_line
+from tokenkiln.diff.records import encoder_of, sequences_of
 from tokenkiln.output.dataset import Dataset, Split, open_dataset
 from tokenkiln.output.stored_rows import stored_rows
 from tokenkiln.records.ragged import Array
-from tokenkiln.report.compared import encoder_of, sequences_of
 from tokenkiln.report.text_diff import as_text
 from tokenkiln.tokenizers.encoder import Encoder
 
@@ -47,7 +47,9 @@ def _print_splits(console: Console, dataset: Dataset, samples: int) -> None:
     with TemporaryDirectory() as scratch:
         encoder = encoder_of(dataset, Path(scratch))
         for name, split in dataset.items():
-            sides = {f" {k}".rstrip(): own for k, own in sequences_of(dataset, name).items()}
+            sides = {
+                f" {k}".rstrip(): sequences for k, sequences in sequences_of(dataset, name).items()
+            }
             for side, records in sides.items() if len(split) else ():
                 quantiles = np.percentile(records.lengths, [0, 50, 95, 100]).astype(int).tolist()
                 lengths = dict(zip(("min", "median", "p95", "max"), quantiles, strict=True))

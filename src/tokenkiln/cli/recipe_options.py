@@ -33,7 +33,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on s
 
 def load_flow(path: Path, values: dict[str, Any]) -> tuple[Any, Any]:
     """The flow that a recipe file's values name, and those values as its checked recipe."""
-    from tokenkiln.flows.from_files import checked_recipe
+    from tokenkiln.recipes.catalog import checked_recipe
 
     load_schedule(path, values)
     return checked_recipe(path, values)
@@ -42,7 +42,7 @@ def load_flow(path: Path, values: dict[str, Any]) -> tuple[Any, Any]:
 def load_options(path: Path, values: dict[str, Any], **flags: object) -> "RunOptions":
     """The file's `run`, under the command's flags."""
     from tokenkiln.base.validation import validate
-    from tokenkiln.flows.from_files import checked_section
+    from tokenkiln.recipes.catalog import checked_section
     from tokenkiln.recipes.common import RunOptions
 
     given = validate(RunOptions, flags).model_dump(exclude_none=True)
@@ -51,7 +51,7 @@ def load_options(path: Path, values: dict[str, Any], **flags: object) -> "RunOpt
 
 
 def load_schedule(path: Path, values: dict[str, Any]) -> "Schedule | None":
-    from tokenkiln.flows.from_files import checked_section
+    from tokenkiln.recipes.catalog import checked_section
     from tokenkiln.recipes.common import Schedule
 
     if (given := values.get("schedule")) is None:

@@ -7,7 +7,7 @@ import yaml
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from tokenkiln.flows.ui_forms import example_values
+from tokenkiln.recipes.forms import example_values
 
 _HOW_AND_WHEN = """\
 # How the recipe runs, which never changes its output.

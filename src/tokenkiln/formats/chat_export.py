@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from tokenkiln.chat.chat_template import ChatTemplate
-from tokenkiln.conversations.conversation import Json
+from tokenkiln.chat.read.conversation import Json
+from tokenkiln.chat.templates.template import ChatTemplate
 from tokenkiln.formats.export import Export
 
 

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy_format
 
-from tokenkiln.chat.packing import PACK_STARTS, training_rows
+from tokenkiln.chat.encode.examples import Examples
+from tokenkiln.chat.encode.packing import PACK_STARTS, training_rows
+from tokenkiln.chat.encode.trainer_drops import Refusal
+from tokenkiln.chat.read.conversation import ASSISTANT, Json
+from tokenkiln.chat.templates.rendering import Renderer
 from tokenkiln.formats.export import BuildAll, Export, Format, new_file
 from tokenkiln.formats.npy import stream_npy
 from tokenkiln.records.ragged import Array
@@ -20,9 +25,21 @@ from tokenkiln.store.workspace import Entry
 _FILES = {"sft": "sft_data.npy", "preference": "dpo_data.npy", "prompts": "ppo_data.npy"}
 
 
+@dataclass(frozen=True)
+class TrainsEveryAnswer(Refusal):
+    def bears_on(self, examples: Examples) -> bool:
+        return examples.reader.kind == "sft" and examples.train_on != "all"
+
+    def reason(self, data: Json, examples: Examples, renderer: Renderer) -> str | None:
+        answers = [message for message in data["messages"] if message["role"] == ASSISTANT]
+        is_partly = examples.train_on == "last" and answers[1:]
+        return "untrained_answer" if is_partly or any("weight" in m for m in answers) else None
+
+
 class Cortex(Format):
     name = "cortex"
     takes = ("text", "chat")
+    refusal = TrainsEveryAnswer()
 
     def write(self, export: Export, build_all: BuildAll) -> list[Entry]:
         def name(split: str, file: str) -> str:

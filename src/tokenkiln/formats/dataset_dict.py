@@ -24,11 +24,11 @@ def index(out: Path, names: Sequence[str], files: Mapping[str, FileRef]) -> Fact
     splits: dict[Path, list[str]] = {}
     for name in names:
         splits.setdefault(Path(name).parent, []).append(name)
-    for folder, own in splits.items():
+    for folder, file_names in splits.items():
         state: Facts = {
-            "_data_files": [{"filename": Path(name).name} for name in own],
+            "_data_files": [{"filename": Path(name).name} for name in file_names],
             # datasets caches `map` by this, so it must follow the content.
-            "_fingerprint": digest_json([files[name].digest for name in own])[:16],
+            "_fingerprint": digest_json([files[name].digest for name in file_names])[:16],
             "_format_columns": None,
             "_format_kwargs": {},
             "_format_type": None,

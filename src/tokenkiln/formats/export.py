@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, BinaryIO, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, BinaryIO, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -17,6 +17,9 @@ from tokenkiln.records.spans import Span
 from tokenkiln.store.stages import Job
 from tokenkiln.store.workspace import Entry
 from tokenkiln.tokenizers.encoder import Tokenizer
+
+if TYPE_CHECKING:
+    from tokenkiln.chat.encode.trainer_drops import Refusal
 
 BuildAll = Callable[[Iterable[Job]], list[Entry]]
 Kind = Literal["text", "chat", "rows"]
@@ -66,6 +69,8 @@ class Format:
     """Encoded documents (text), encoded conversations (chat), or plain rows."""
     needs_data: ClassVar[bool] = False
     """Whether `write` reads the column `data`: each record as a line of JSON."""
+    refusal: ClassVar["Refusal | None"] = None
+    """The conversations that its trainer would take wrongly, which are then dropped."""
 
     def write(self, export: Export, build_all: BuildAll) -> list[Entry]:
         raise NotImplementedError
@@ -80,7 +85,9 @@ FORMATS = Registry(Format, "tokenkiln.formats", "tokenkiln.formats", "format")
 def _taking(*kinds: Kind) -> AfterValidator:
     def check(name: str) -> str:
         if not set(kinds).intersection(FORMATS[name].takes):
-            fitting = [own for own, each in FORMATS.items() if set(kinds).intersection(each.takes)]
+            fitting = [
+                other for other, each in FORMATS.items() if set(kinds).intersection(each.takes)
+            ]
             raise ValueError(f"this flow can't write '{name}'. {suggestion(name, fitting)}")
         return name
 

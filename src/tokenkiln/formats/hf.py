@@ -1,5 +1,6 @@
 """A Hugging Face DatasetDict of equal blocks, which may span documents."""
 
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from tokenkiln.base.errors import DataError
 from tokenkiln.formats.dataset_dict import arrow_name, index_of
 from tokenkiln.formats.export import BuildAll, Export, Format, new_file
-from tokenkiln.formats.row_export import RowExport, RowFile
+from tokenkiln.formats.row_export import RowExport, RowTable
 from tokenkiln.records.spans import Span
 from tokenkiln.store.stages import Facts, stage
 from tokenkiln.store.workspace import Entry
@@ -39,11 +40,9 @@ class HuggingFace(Format):
         return blocks + build_all([index_of(blocks)])
 
     def write_rows(self, rows: RowExport, build_all: BuildAll) -> list[Entry]:
-        files = rows.files()
+        files = rows.tables()
         streams = build_all(
-            rows_to_arrow(file, rows.schema(), arrow_name("train", number, len(files))).about(
-                f"train {number}"
-            )
+            rows_to_arrow(file, arrow_name("train", number, len(files))).about(f"train {number}")
             for number, file in enumerate(files)
         )
         return streams + build_all([index_of(streams)])
@@ -77,15 +76,12 @@ def chunk(
 
 
 @stage("to_hf", version=3, libraries=("pyarrow",))
-def rows_to_arrow(out: Path, rows: RowFile, schema: str, name: str) -> Facts:
+def rows_to_arrow(out: Path, rows: RowTable, name: str) -> Facts:
     import pyarrow as pa
 
-    from tokenkiln.formats.row_tables import batches_of, read_schema
-
-    with (
-        new_file(out, name).open("wb") as file,
-        pa.ipc.new_stream(file, read_schema(schema)) as writer,
-    ):
-        for batch in batches_of(rows, read_schema(schema)):
+    batches = rows.batches()
+    first = next(batches)
+    with new_file(out, name).open("wb") as file, pa.ipc.new_stream(file, first.schema) as writer:
+        for batch in chain([first], batches):
             writer.write_batch(batch)
     return {}

@@ -21,28 +21,24 @@ class Jsonl(Format):
 
     def write(self, export: Export, build_all: BuildAll) -> list[Entry]:
         return build_all(
-            to_jsonl(records, split, number).about(f"{split} {number}")
+            to_jsonl(records, f"{split}/data-{number:05d}.jsonl").about(f"{split} {number}")
             for split, number, records in export.files()
         )
 
     def write_rows(self, rows: RowExport, build_all: BuildAll) -> list[Entry]:
         return build_all(
-            rows_to_jsonl(file, f"train/data-{number:05d}.jsonl").about(f"train {number}")
+            to_jsonl(file, f"train/data-{number:05d}.jsonl").about(f"train {number}")
             for number, file in enumerate(rows.files())
         )
 
 
-@stage("to_jsonl", version=1)
-def to_jsonl(out: Path, records: Span, split: str, number: int) -> Facts:
-    with new_file(out, f"{split}/data-{number:05d}.jsonl").open("wb") as file:
-        file.writelines(piece.data for piece in records.values(DATA))
-    return {}
-
-
-@stage("to_jsonl", version=2)
-def rows_to_jsonl(out: Path, rows: RowFile, name: str) -> Facts:
+@stage("to_jsonl", version=3)
+def to_jsonl(out: Path, records: Span | RowFile, name: str) -> Facts:
     with new_file(out, name).open("wb") as file:
-        file.writelines(dump_json(row, _as_json) + b"\n" for row in rows.dicts())
+        if isinstance(records, Span):
+            file.writelines(piece.data for piece in records.values(DATA))
+        else:
+            file.writelines(dump_json(row, _as_json) + b"\n" for row in records.dicts())
     return {}
 
 

@@ -1,21 +1,23 @@
 """Parquet files with a row for each record: its text or its turns, and its token ids."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import reduce
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import orjson
 
-from tokenkiln.chat.packing import PACK_STARTS
+from tokenkiln.chat.encode.packing import PACK_STARTS
 from tokenkiln.formats.export import BuildAll, Export, Format, new_file
-from tokenkiln.formats.row_export import RowExport, RowFile
+from tokenkiln.formats.row_export import RowExport, RowTable
 from tokenkiln.records.ragged import Array, Ragged
 from tokenkiln.records.rows import Row, parse_row
 from tokenkiln.records.spans import Span
 from tokenkiln.records.tables import DATA
-from tokenkiln.store.stages import Facts, stage
+from tokenkiln.store.stages import Facts, Job, stage
 from tokenkiln.store.workspace import Entry
 
 if TYPE_CHECKING:
@@ -36,17 +38,42 @@ class Parquet(Format):
     def write(self, export: Export, build_all: BuildAll) -> list[Entry]:
         is_text, shapes = export.kind == "pretrain", _kept_shapes(export, build_all)
         return build_all(
-            to_parquet(records, split, number, is_text, shapes).about(f"{split} {number}")
+            _job(EncodedRows(records, is_text, shapes), "parquet/", split, number)
             for split, number, records in export.filled_files()
         )
 
     def write_rows(self, rows: RowExport, build_all: BuildAll) -> list[Entry]:
-        return build_all(
-            rows_to_parquet(file, rows.schema(), f"train/data-{number:05d}.parquet").about(
-                f"train {number}"
-            )
-            for number, file in enumerate(rows.files())
-        )
+        files = enumerate(rows.tables())
+        return build_all(_job(file, "", "train", number) for number, file in files)
+
+
+@dataclass(frozen=True)
+class EncodedRows:
+    records: Span
+    is_text: bool
+    kept: Facts
+    """The shapes of the columns beside the record."""
+
+    def batches(self) -> Iterator["pa.RecordBatch"]:
+        for group in _row_groups(self.records):
+            yield _with_kept(_batch(group, self.is_text), group, self.kept)
+
+
+def _job(rows: EncodedRows | RowTable, folder: str, split: str, number: int) -> Job:
+    name = f"{folder}{split}/data-{number:05d}.parquet"
+    return to_parquet(rows, name).about(f"{split} {number}")
+
+
+@stage("to_parquet", version=4, libraries=("pyarrow",))
+def to_parquet(out: Path, rows: EncodedRows | RowTable, name: str) -> Facts:
+    import pyarrow.parquet as pq
+
+    batches = rows.batches()
+    first = next(batches)
+    with pq.ParquetWriter(new_file(out, name), first.schema, compression="zstd") as writer:
+        for batch in chain([first], batches):
+            writer.write_batch(batch)
+    return {}
 
 
 def _kept_shapes(export: Export, build_all: BuildAll) -> Facts:
@@ -55,11 +82,13 @@ def _kept_shapes(export: Export, build_all: BuildAll) -> Facts:
         return {}
     from tokenkiln.records.shapes import merge
 
-    jobs = (line_shapes(own).about(f"{split} {n}") for split, n, own in export.filled_files())
+    jobs = (
+        line_shapes(records).about(f"{split} {n}") for split, n, records in export.filled_files()
+    )
     shapes: Facts = reduce(merge, (entry.facts["shape"] for entry in build_all(jobs)))
     if wanted == "all":
-        own = ("text",) if export.kind == "pretrain" else _OF_RECORD
-        wanted = sorted(name for name in shapes if name not in own and name != "\0")
+        of_record = ("text",) if export.kind == "pretrain" else _OF_RECORD
+        wanted = sorted(name for name in shapes if name not in of_record and name != "\0")
     return {name: shapes.get(name) for name in wanted}
 
 
@@ -85,21 +114,6 @@ def _with_kept(batch: "pa.RecordBatch", records: Span, shapes: Facts) -> "pa.Rec
             values = to_array([row.get(name) for row in rows], arrow_type(shape))
             batch = batch.append_column(name, values)
     return batch
-
-
-@stage("to_parquet", version=2, libraries=("pyarrow",))
-def to_parquet(
-    out: Path, records: Span, split: str, number: int, is_text: bool, kept: Facts
-) -> Facts:
-    import pyarrow.parquet as pq
-
-    batches = (_with_kept(_batch(group, is_text), group, kept) for group in _row_groups(records))
-    path, first = new_file(out, f"parquet/{split}/data-{number:05d}.parquet"), next(batches)
-    with pq.ParquetWriter(path, first.schema, compression="zstd") as writer:
-        writer.write_batch(first)
-        for batch in batches:
-            writer.write_batch(batch)
-    return {}
 
 
 def _batch(records: Span, is_text: bool) -> "pa.RecordBatch":
@@ -140,15 +154,3 @@ def _row_groups(records: Span) -> list[Span]:
     """By the records alone, so that the bytes don't depend on how the shuffle was divided."""
     tokens = sum(map(records.total, records.token_columns))
     return records.divide(min(len(records), tokens // _GROUP_TOKENS + 1))
-
-
-@stage("to_parquet", version=3, libraries=("pyarrow",))
-def rows_to_parquet(out: Path, rows: RowFile, schema: str, name: str) -> Facts:
-    import pyarrow.parquet as pq
-
-    from tokenkiln.formats.row_tables import batches_of, read_schema
-
-    with pq.ParquetWriter(new_file(out, name), read_schema(schema), compression="zstd") as writer:
-        for batch in batches_of(rows, read_schema(schema)):
-            writer.write_batch(batch)
-    return {}

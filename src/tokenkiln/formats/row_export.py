@@ -8,7 +8,9 @@ from tokenkiln.records.rows import Row
 from tokenkiln.records.views import View
 
 if TYPE_CHECKING:
-    from tokenkiln.records.loaded import Rows
+    import pyarrow as pa
+
+    from tokenkiln.records.rows_in_memory import Rows
 
 _FIRST_FILE_ROWS, _MOST_FILE_ROWS, _FILES_OF_A_SIZE = 2**15, 2**18, 4
 
@@ -21,12 +23,25 @@ class RowFile:
     columns: tuple[str, ...] | None
 
     def loaded(self) -> Iterator["Rows"]:
-        from tokenkiln.records.loaded import Rows
+        from tokenkiln.records.rows_in_memory import Rows
 
         return (Rows(view, view.indexes()[start:stop]) for view, start, stop in self.slices)
 
     def dicts(self) -> Iterator[Row]:
         return (row for rows in self.loaded() for row in rows.picked(self.columns))
+
+
+@dataclass(frozen=True)
+class RowTable:
+    """One file's rows, in the schema of the whole output."""
+
+    file: RowFile
+    schema: str
+
+    def batches(self) -> Iterator["pa.RecordBatch"]:
+        from tokenkiln.formats.row_tables import batches_of, read_schema
+
+        return batches_of(self.file.loaded(), read_schema(self.schema))
 
 
 @dataclass(frozen=True)
@@ -36,6 +51,9 @@ class RowExport:
     """None is all of them."""
     schema: Callable[[], str]
     """The Arrow schema that holds every row, serialised. Finding it takes a pass."""
+
+    def tables(self) -> list[RowTable]:
+        return [RowTable(file, self.schema()) for file in self.files()]
 
     def files(self) -> list[RowFile]:
         """Cut by rows, not as the sources were. The first are small, to share the work."""

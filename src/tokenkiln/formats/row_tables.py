@@ -1,7 +1,7 @@
 """Views as Arrow tables of one schema."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 
@@ -10,11 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tokenkiln.base.errors import DataError
-from tokenkiln.formats.row_export import RowFile
 from tokenkiln.records.arrow_types import without_unused
 from tokenkiln.records.columns import PLAIN_TYPES, of_type, to_numbers
-from tokenkiln.records.loaded import Rows
 from tokenkiln.records.ragged import Array
+from tokenkiln.records.rows_in_memory import Rows
 from tokenkiln.records.shapes import EXACT_IN_A_FLOAT, arrow_type, merge, shape_of_columns, to_array
 from tokenkiln.store.stages import Facts
 
@@ -35,7 +34,9 @@ def types_of(rows: Rows, columns: Sequence[str] | None) -> Facts:
     others = {name: [row.get(name) for row in dicts] for name in names if name not in typed}
     shape = shape_of_columns(others) if others else None
     schema = pa.schema(fields, rows.table.schema.metadata if rows.table else None)
-    long = [own.name for own in fields if own.type in _WIDE and _is_long(rows.column(own.name))]
+    long = [
+        field.name for field in fields if field.type in _WIDE and _is_long(rows.column(field.name))
+    ]
     long += [name for name in others if shape and shape[name] == "long"]
     return {
         "names": names,
@@ -47,20 +48,22 @@ def types_of(rows: Rows, columns: Sequence[str] | None) -> Facts:
 
 def common_schema(types: Sequence[Facts], columns: Sequence[str] | None) -> str:
     """The schema that holds every view's rows, serialised so that it can be part of a key."""
-    typed = list(map(read_schema, dict.fromkeys(own["schema"] for own in types if own["schema"])))
-    _check_width({name for own in types for name in own["names"]})
+    typed = list(
+        map(read_schema, dict.fromkeys(typed["schema"] for typed in types if typed["schema"]))
+    )
+    _check_width({name for typed in types for name in typed["names"]})
     shape = None
-    for own in types:
-        shape = merge(shape, own["shape"])
+    for typed_as in types:
+        shape = merge(shape, typed_as["shape"])
     given: dict[str, list[pa.Field]] = defaultdict(list)
     for field in chain(*typed, () if shape is None else arrow_type(shape)):
         given[field.name].append(field)
-    long = {name for own in types for name in own["long"]}
-    names = dict.fromkeys(columns or (name for own in types for name in own["names"]))
+    long = {name for typed in types for name in typed["long"]}
+    names = dict.fromkeys(columns or (name for typed in types for name in typed["names"]))
     fields = [_common_field(given[name], name in long) for name in names if name in given]
     if not fields:
         raise DataError("No row has a column, so there is no table to write. Check the sources.")
-    if len(typed) == 1 and all(own["schema"] for own in types if own["names"]):
+    if len(typed) == 1 and all(typed["schema"] for typed in types if typed["names"]):
         return _serialised(pa.schema(fields, typed[0].metadata or None))
     # Some rows lack a column, and the features that one source declared no longer hold.
     return _serialised(pa.schema([field.with_nullable(True) for field in fields]))
@@ -76,15 +79,15 @@ def _check_width(names: Collection[str]) -> None:
 
 def _common_field(fields: list[pa.Field], is_long: bool) -> pa.Field:
     """JSON, where no other type holds the values of them all."""
-    if len({own.type for own in fields}) > 1:
+    if len({field.type for field in fields}) > 1:
         fields = [
-            own.with_type(own.type.value_type) if pa.types.is_dictionary(own.type) else own
-            for own in fields
+            field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
+            for field in fields
         ]
     with suppress(pa.ArrowException):
-        schemas = [pa.schema([own]) for own in fields]
+        schemas = [pa.schema([field]) for field in fields]
         common = pa.unify_schemas(schemas, promote_options="permissive").field(0)
-        is_signed = all(own.type != pa.uint64() for own in fields)
+        is_signed = all(field.type != pa.uint64() for field in fields)
         holds_long = common.type == pa.uint64() or (common.type == pa.int64() and is_signed)
         if holds_long or not is_long or pa.types.is_decimal(common.type):
             return common
@@ -100,10 +103,10 @@ def read_schema(serialised: str) -> pa.Schema:
     return pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(serialised)))
 
 
-def batches_of(file: RowFile, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+def batches_of(parts: Iterable[Rows], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     """Cut by the rows' sizes alone, so that the bytes don't depend on how the sources were cut."""
     held, total = pa.Table.from_batches([], schema), 0
-    for rows in file.loaded():
+    for rows in parts:
         table = pa.Table.from_arrays([_column(rows, field) for field in schema], schema=schema)
         ends = total + np.cumsum(_sizes(table))
         lasts = np.flatnonzero(np.diff(ends // _BATCH_BYTES, prepend=total // _BATCH_BYTES))
@@ -123,7 +126,7 @@ def _joined(table: pa.Table) -> pa.RecordBatch:
 def _sizes(table: pa.Table) -> Array:
     """Roughly: what is nested is guessed."""
     sizes = np.full(len(table), _ROW_BYTES)
-    for column in (own.combine_chunks() for own in table.columns):
+    for column in (column.combine_chunks() for column in table.columns):
         if column.type in (*_STRINGS, pa.binary(), pa.large_binary()):
             sizes += to_numbers(pc.binary_length(column))
         elif pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
@@ -138,12 +141,14 @@ def _serialised(schema: pa.Schema) -> str:
 def _typed_field(rows: Rows, name: str) -> pa.Field | None:
     """A table's column keeps its type while its new values fit that."""
     in_table = name in rows.table_columns
-    own = rows.table.schema.field(name) if rows.table and in_table else None
-    is_nested = "." in name and not own and not rows.is_layered(name)
+    declared = rows.table.schema.field(name) if rows.table and in_table else None
+    is_nested = "." in name and not declared and not rows.is_layered(name)
     if is_nested and rows.table is not None:
         return None if (kind := rows.column(name).type) in _OF_VALUES else pa.field(name, kind)
-    if not rows.is_layered(name) or (own and of_type(rows.values(name), own.type) is not None):
-        return own
+    if not rows.is_layered(name) or (
+        declared and of_type(rows.values(name), declared.type) is not None
+    ):
+        return declared
     kind = rows.column(name).type
     return None if kind in _OF_VALUES else pa.field(name, kind)
 
@@ -154,6 +159,6 @@ def _column(rows: Rows, field: pa.Field) -> pa.Array:
         return rows.column(field.name).cast(field.type)  # some types don't survive Python
     if field.type in _STRINGS:
         return rows.strings(field.name).cast(field.type)
-    if field.type in PLAIN_TYPES.values() and (own := rows.column(field.name)).type == field.type:
-        return own
+    if field.type in PLAIN_TYPES.values() and (held := rows.column(field.name)).type == field.type:
+        return held
     return to_array(rows.values(field.name), field.type)

@@ -23,6 +23,6 @@ class ColumnTypes(Operation):
 
     def apply(self, batch: "Batch") -> None:
         from tokenkiln.formats.row_tables import types_of
-        from tokenkiln.records.loaded import Outline
+        from tokenkiln.records.rows_in_memory import Outline
 
         batch.facts |= types_of(Outline(batch.view, batch.indexes), self.columns)

@@ -1,18 +1,24 @@
 """A DatasetDict that TRL's SFTTrainer, DPOTrainer, KTOTrainer or GRPOTrainer takes as it is."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import chain
+from os.path import commonprefix
 from pathlib import Path
 from types import NoneType
 from typing import Any
 
 import numpy as np
 
-from tokenkiln.chat.chat_template import ChatTemplate
-from tokenkiln.chat.exporting import ROW_VALUES
-from tokenkiln.chat.packing import PACK_STARTS, training_rows
-from tokenkiln.conversations.conversation import Conversation, Json
-from tokenkiln.conversations.meanings import VARIABLES
+from tokenkiln.chat.encode.examples import Examples, rendered_prompt
+from tokenkiln.chat.encode.packing import PACK_STARTS, training_rows
+from tokenkiln.chat.encode.trainer_drops import Refusal
+from tokenkiln.chat.read.column_names import VARIABLES
+from tokenkiln.chat.read.conversation import ASSISTANT, Conversation, Json
+from tokenkiln.chat.templates.export import ROW_VALUES
+from tokenkiln.chat.templates.rendering import Renderer
+from tokenkiln.chat.templates.sandbox import to_json
+from tokenkiln.chat.templates.template import ChatTemplate
 from tokenkiln.formats.chat_export import ChatExport
 from tokenkiln.formats.dataset_dict import arrow_name, index_of
 from tokenkiln.formats.export import BuildAll, Export, Format, new_file
@@ -39,10 +45,41 @@ _RESERVED = (
 """GRPOTrainer would take these for its own, and never give them to a reward function."""
 
 
+@dataclass(frozen=True)
+class Retokenised(Refusal):
+    """TRL's trainers, but for SFT's, render and tokenise anew."""
+
+    def bears_on(self, examples: Examples) -> bool:
+        return examples.reader.kind != "sft"
+
+    def reason(self, data: Json, examples: Examples, renderer: Renderer) -> str | None:
+        if renderer.controls.occur_in(to_json(data | {"answer": None})):
+            return "spells_control_token"  # it would become a real one
+        sides = ("chosen", "rejected", "completion")
+        turns = [message for side in sides for message in data.get(side, ())]
+        if any(message["role"] != ASSISTANT or "weight" in message for message in turns):
+            return "untrained_turn_after_prompt"
+        if turns and _prompt_parts_early(data, examples, renderer):
+            return "prompt_rendered_otherwise"
+        return None
+
+
+def _prompt_parts_early(data: Json, examples: Examples, renderer: Renderer) -> bool:
+    """TRL trains on all that follows the text which the prompt, rendered alone, has in common."""
+    alone, last = rendered_prompt(data, renderer).text, data["prompt"][-1]["content"].strip()
+    for text, spans in examples.render(data, renderer):
+        if spans and not text.startswith(alone):
+            shared = commonprefix([alone, text])  # noqa: RUF071 (not paths)
+            if text.rfind(last, 0, spans[0][0]) + len(last) > len(shared):
+                return True
+    return False
+
+
 class Trl(Format):
     name = "trl"
     takes = ("chat",)
     needs_data = True
+    refusal = Retokenised()
 
     def write(self, export: Export, build_all: BuildAll) -> list[Entry]:
         """SFT rows are ids and labels. The other trainers always tokenise, so they get messages."""
@@ -103,14 +140,14 @@ def to_messages(
             found.setdefault(column, set()).add(object if is_long else type(value))
     types = dict.fromkeys(_TURNS[kind], pa.list_(pa.json_()))
     for column in [name for name in found if name not in types]:
-        own = found[column] - {NoneType} or {str}
-        plain = _PLAIN_TYPES.get(own.pop()) if len(own) == 1 else None
+        kinds = found[column] - {NoneType} or {str}
+        plain = _PLAIN_TYPES.get(kinds.pop()) if len(kinds) == 1 else None
         types[column] = pa.type_for_alias(plain) if plain else pa.json_()
 
     def array(column: str, batch: list[Json]) -> pa.Array:
         values: list[Any] = [row.get(column, {} if column == VARIABLES else None) for row in batch]
         if column in _TURNS[kind]:
-            return pa.array([list(map(_spelled, own)) for own in values]).cast(types[column])
+            return pa.array([list(map(_spelled, value)) for value in values]).cast(types[column])
         if types[column] == pa.json_():
             return pa.array(list(map(_spelled, values)), pa.string()).cast(types[column])
         return pa.array(values, types[column])
@@ -141,12 +178,12 @@ def _trainers_row(data: Json, kind: str, template: ChatTemplate, variables: Json
     for side in _TURNS[kind][1:]:
         whole, _ = template.fit(Conversation(data["prompt"] + data[side], data.get("tools")))
         row[side] = whole.messages[len(prompt) :]
-    own = data.get(VARIABLES, {})
-    if variables or own:
-        row[VARIABLES] = variables | own
+    given = data.get(VARIABLES, {})
+    if variables or given:
+        row[VARIABLES] = variables | given
     if kind != "prompts":
         return row | ({"label": data["label"]} if kind == "unpaired" else {})
-    if values := own | ({"tools": tools} if tools else {}):
+    if values := given | ({"tools": tools} if tools else {}):
         row["prompt"] = [{**prompt[0], ROW_VALUES: values}, *prompt[1:]]
     return row | {name: value for name, value in data.items() if name not in (*row, *_RESERVED)}
 

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 import torch.distributed as dist
 
 from tokenkiln.base.errors import DataError
-from tokenkiln.loaders.batching import Handout
 from tokenkiln.loaders.counts import Counts
+from tokenkiln.loaders.lane import Handout
 
 _Item = TypeVar("_Item")
 
@@ -19,7 +19,7 @@ def evened_out(steps: Iterator[Handout], group: dist.ProcessGroup) -> Iterator[H
     than there are ranks can be left at the end.
     """
     me, passed = dist.get_rank(group), Counts()
-    own: Handout | None = None
+    handout: Handout | None = None
 
     def draw() -> Handout | None:
         for step in steps:
@@ -30,8 +30,8 @@ def evened_out(steps: Iterator[Handout], group: dist.ProcessGroup) -> Iterator[H
         return None
 
     def draw_own() -> bool:
-        nonlocal own
-        return (own := draw()) is not None
+        nonlocal handout
+        return (handout := draw()) is not None
 
     while True:
         has_own = _from_every_rank(draw_own, group)
@@ -47,9 +47,9 @@ def evened_out(steps: Iterator[Handout], group: dist.ProcessGroup) -> Iterator[H
             ]
         if len(spare) < len(dry):
             break
-        yield own or spare[dry.index(me)]
+        yield handout or spare[dry.index(me)]
 
-    for step in filter(None, [own, *(spare if me == 0 else [])]):
+    for step in filter(None, [handout, *(spare if me == 0 else [])]):
         passed.add(Counts(remainder=step.counts.sequences, remainder_tokens=step.counts.tokens))
     left = _from_every_rank(lambda: passed, group)
     remainder = sum(counts.remainder for counts in left)

@@ -10,7 +10,7 @@ from tokenkiln.loaders.objectives import Masker
 from tokenkiln.loaders.options import Attention, Keywords, Options, Packing, Sizes, checked
 from tokenkiln.loaders.ranks import Ranks
 from tokenkiln.loaders.raw_text import RawText, open_raw_text
-from tokenkiln.loaders.shaping import Shaping
+from tokenkiln.loaders.sizes import Shaping
 from tokenkiln.loaders.source import Source
 from tokenkiln.loaders.text_encoding import special_frame
 from tokenkiln.output.dataset import Dataset

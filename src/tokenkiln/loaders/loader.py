@@ -13,14 +13,14 @@ from torch.utils.data import IterableDataset, get_worker_info
 from tokenkiln.base.errors import RecipeError
 from tokenkiln.loaders import state
 from tokenkiln.loaders.batch_shapes import Batch
-from tokenkiln.loaders.batching import Handout, Lane, in_workers
 from tokenkiln.loaders.collectives import evened_out, from_leader
 from tokenkiln.loaders.counts import Counts
-from tokenkiln.loaders.dealing import deal
 from tokenkiln.loaders.epochs import EpochPosition
+from tokenkiln.loaders.lane import Handout, Lane, in_workers
 from tokenkiln.loaders.options import Objective
+from tokenkiln.loaders.rank_sharding import deal
 from tokenkiln.loaders.ranks import Ranks
-from tokenkiln.loaders.shaping import Shape, Shaping
+from tokenkiln.loaders.sizes import Shape, Shaping
 from tokenkiln.loaders.source import WHOLE, Portion
 from tokenkiln.loaders.state import Bookmark
 from tokenkiln.loaders.zigzag import shard

@@ -52,7 +52,7 @@ class MappedRecords:
         lengths = map(np.diff, self.offsets)
         if self.labels:
             lengths = map(np.multiply, lengths, self.labels)
-        return max(int(own.max(initial=0)) for own in lengths)
+        return max(int(length.max(initial=0)) for length in lengths)
 
     def _locate(self, records: Array, firsts: Array) -> Pieces:
         order = np.argsort(records)

@@ -24,8 +24,8 @@ from tokenkiln.store.files import UNKEYED, digest_json
 from tokenkiln.store.stages import Facts, stage
 from tokenkiln.store.workspace import Entry, Workspace
 from tokenkiln.tokenizers.encoder import FOLDER, Tokenizer
-from tokenkiln.tokenizers.preparing import open_tokenizer
 from tokenkiln.tokenizers.spec import TokenizerSetting
+from tokenkiln.tokenizers.stage import open_tokenizer
 
 _NAMING_KEYS = ("path", "name", "data_dir", "data_files", "revision")
 _TOKENS, _OFFSETS = "tokens.bin", "offsets.bin"

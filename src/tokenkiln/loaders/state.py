@@ -12,7 +12,7 @@ from tokenkiln.base.errors import RecipeError
 from tokenkiln.loaders.batch_packing import Packer
 from tokenkiln.loaders.epochs import EpochPlan, EpochPosition
 from tokenkiln.loaders.pieces import from_lists
-from tokenkiln.loaders.shaping import Shaping
+from tokenkiln.loaders.sizes import Shaping
 from tokenkiln.loaders.streaming import TextStream
 
 VERSION = 1

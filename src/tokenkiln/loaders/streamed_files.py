@@ -21,7 +21,7 @@ def digest_of_files(arguments: Mapping[str, Any], split: str, workspace: Workspa
     builder = load_dataset_builder(**{k: v for k, v in arguments.items() if k not in loading})
     by_split = builder.config.data_files or {}
     lists = [by_split[split]] if split in by_split else by_split.values()
-    files = [pair for own in lists for pair in zip(own, own.origin_metadata, strict=True)]
+    files = [pair for listed in lists for pair in zip(listed, listed.origin_metadata, strict=True)]
     sizes = {name: os.path.getsize(name) for name, _ in files if os.path.isfile(name)}
     is_small = sum(sizes.values()) <= _HASHED_BYTES
 

@@ -26,8 +26,8 @@ def special_frame(folder: Path) -> tuple[tuple[int, ...], tuple[int, ...]]:
     tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     encoded = tokenizer("A", return_special_tokens_mask=True)
     ids, added = encoded["input_ids"], encoded["special_tokens_mask"]
-    own = [place for place, is_added in enumerate(added) if not is_added] or [0]
-    return tuple(ids[: own[0]]), tuple(ids[own[-1] + 1 :])
+    places = [place for place, is_added in enumerate(added) if not is_added] or [0]
+    return tuple(ids[: places[0]]), tuple(ids[places[-1] + 1 :])
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ cut-off may be a whole book, so shorter ones from just past it fill the gap.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from tokenkiln.records.external_sort import EncodedShard, occurrences
 from tokenkiln.records.hashing import is_held_out, priorities
 from tokenkiln.records.ragged import Array
+from tokenkiln.records.views import View
 from tokenkiln.store.stages import Facts, stage
 from tokenkiln.store.workspace import Entry
 
@@ -93,3 +95,19 @@ def _training_records(
         is_used = shard.is_kept(keys) & ~is_held_out(keys, test_fraction)
         places = priorities(keys, occurrences(shard.index, len(keys), counts))
         yield places[is_used], shard.table.token_counts()[is_used]
+
+
+@dataclass(frozen=True)
+class UnsampledRows:
+    """A shard of a source that goes in less than once."""
+
+    view: View
+    shard: EncodedShard
+    counts: Sequence[Entry]
+    test_fraction: float
+
+    def indexes(self) -> Array:
+        shard, keys = self.shard, self.shard.table.keys()
+        ranks = priorities(keys, occurrences(shard.index, len(keys), self.counts))
+        is_training = shard.is_kept(keys) & ~is_held_out(keys, self.test_fraction)
+        return keys["row"][is_training & ~shard.is_extra(ranks)]

@@ -49,7 +49,7 @@ def count_requests(files: Sequence[FileRef], server: Server, answers: Answers) -
         elif not _is_final(digest, server, answers):
             unasked.append(number)
             doubtful.extend([number] * bool(answers.rejection(digest)))
-    return Counts(*(len(np.unique(own)) for own in (unasked, doubtful, answered)))
+    return Counts(*(len(np.unique(digests)) for digests in (unasked, doubtful, answered)))
 
 
 def find_gaps(files: Sequence[FileRef], answers: Answers) -> list[dict[str, Stored]]:
@@ -64,7 +64,7 @@ def find_gaps(files: Sequence[FileRef], answers: Answers) -> list[dict[str, Stor
     ]
 
 
-@stage("answers", version=2)
+@stage("answers", version=2, cost="small")
 def collect(out: Path, requests: FileRef, gaps: Mapping[str, Stored], answers: Answers) -> Facts:
     """A line for each request, with its answer or else its gap; and where each line starts."""
     usage, models, seen, starts = Counter[str](), set[str](), set[str](), array("q")

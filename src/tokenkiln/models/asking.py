@@ -140,7 +140,9 @@ class _Asker:
 
     async def _settle_failures(self, requests: Requests) -> None:
         def failed(*kinds: Kind) -> Iterable[Request]:
-            digests = {d for d, own in self._failed.items() if not kinds or own.kind in kinds}
+            digests = {
+                d for d, failure in self._failed.items() if not kinds or failure.kind in kinds
+            }
             for request in requests() if digests else ():
                 if request.digest in digests:
                     digests.remove(request.digest)

@@ -80,7 +80,9 @@ class Perplexity(Head):
             logits = network(input_ids=ids, attention_mask=mask).logits
             targets = ids.masked_fill(mask == 0, -100)
             pairs = zip(logits, targets, strict=True)
-            return stack([cross_entropy(own[:-1].float(), to[1:]) for own, to in pairs])[:, None]
+            return stack([cross_entropy(scores[:-1].float(), to[1:]) for scores, to in pairs])[
+                :, None
+            ]
 
         return losses
 

@@ -101,7 +101,10 @@ def find_inference(
 
 
 @stage(
-    "infer", version=3, libraries=("torch", "transformers", "tokenizers", "sentence-transformers")
+    "infer",
+    version=3,
+    cost="outside",
+    libraries=("torch", "transformers", "tokenizers", "sentence-transformers"),
 )
 def infer(out: Path, chunk: Shard, inference: Inference) -> Facts:
     """A row of numbers for each line's text: NaN if it has nothing that the model can read."""
@@ -153,13 +156,13 @@ class Network:
         owners: list[int] = []
         with self._encoding:  # each call sets the tokenizer's options
             encoded = list(self._windows(texts))
-        for number, own in enumerate(encoded):
-            long += len(own) > 1
-            own = own if self.inference.reads_whole else own[:1]
-            own = [] if self.inference.skips_unknown and self._is_unknown(own) else own
-            own = [window for window in own if head.weight(len(window["input_ids"])) > 0]
-            windows += own
-            owners += [number] * len(own)
+        for number, pieces in enumerate(encoded):
+            long += len(pieces) > 1
+            pieces = pieces if self.inference.reads_whole else pieces[:1]
+            pieces = [] if self.inference.skips_unknown and self._is_unknown(pieces) else pieces
+            pieces = [window for window in pieces if head.weight(len(window["input_ids"])) > 0]
+            windows += pieces
+            owners += [number] * len(pieces)
         lengths = [len(window["input_ids"]) for window in windows]
         if not windows:
             return np.full((len(texts), 0), np.nan, np.float32), long
@@ -173,8 +176,8 @@ class Network:
 
     def _is_unknown(self, windows: list[Window]) -> bool:
         ids = [token for window in windows for token in window["input_ids"]]
-        own = len(ids) - len(windows) * self._framing
-        return sum(token == self._unknown for token in ids) > _MOST_UNKNOWN * own
+        length = len(ids) - len(windows) * self._framing
+        return sum(token == self._unknown for token in ids) > _MOST_UNKNOWN * length
 
     def _longest(self, network: Any) -> int:
         config, inference = network.config.get_text_config(), self.inference
@@ -189,8 +192,8 @@ class Network:
                 f"`max_tokens` is {inference.max_tokens:,}, but {inference.model.name} takes "
                 f"{positions:,} at most. Lower it, or set `long_texts: whole`."
             )
-        own = inference.model.settings(_SENTENCE_CONFIG).get("max_seq_length")
-        limits = (positions, own or self._tokenizer.model_max_length, inference.head.most_tokens)
+        stated = inference.model.settings(_SENTENCE_CONFIG).get("max_seq_length")
+        limits = (positions, stated or self._tokenizer.model_max_length, inference.head.most_tokens)
         return inference.max_tokens or int(min(limits))
 
     def _windows(self, texts: Sequence[Text]) -> Iterator[list[Window]]:
@@ -279,7 +282,7 @@ class Network:
             arrays[name][mask] = [token for window in windows for token in window[name]]
         device = self.inference.device_kind
         with torch.inference_mode():
-            inputs = {name: torch.from_numpy(own).to(device) for name, own in arrays.items()}
+            inputs = {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
             return list(self._forward(inputs).float().cpu().numpy())
 
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import orjson
 
-from tokenkiln.conversations.cells import Cells
-from tokenkiln.conversations.conversation import ASSISTANT, SYSTEM, TOOL, Message
-from tokenkiln.conversations.layouts import complete, find_turns, no_turns
-from tokenkiln.conversations.messages import read_messages
-from tokenkiln.conversations.spelled import parsed
+from tokenkiln.chat.read.cells import Cells
+from tokenkiln.chat.read.conversation import ASSISTANT, SYSTEM, TOOL, Message
+from tokenkiln.chat.read.layouts import complete, find_turns, no_turns
+from tokenkiln.chat.read.messages import read_messages
+from tokenkiln.chat.read.parse_cell import parsed
 from tokenkiln.records.rows import BadRow, Row, is_message
 
 _EXTRA = "extra_content"
@@ -25,8 +25,8 @@ def next_turn_request(
         raise BadRow("the conversation has no messages")
     messages, tools = complete(cells, found[0])
     if system is not None:
-        own = [message for message in messages if message["role"] != SYSTEM]
-        messages = [Message(role=SYSTEM, content=system), *own]
+        spoken = [message for message in messages if message["role"] != SYSTEM]
+        messages = [Message(role=SYSTEM, content=system), *spoken]
     while messages and messages[-1]["role"] == ASSISTANT:
         messages = messages[:-1]
     if not any(message["content"].strip() for message in messages if message["role"] != SYSTEM):

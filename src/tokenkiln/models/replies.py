@@ -12,7 +12,7 @@ from enum import Enum, auto
 from typing import Any
 
 from tokenkiln.base.credentials import masked
-from tokenkiln.conversations.reasoning import split_reasoning
+from tokenkiln.chat.read.reasoning import split_reasoning
 from tokenkiln.models.schemas import parse_answer
 from tokenkiln.store.answers import Stored
 
@@ -82,7 +82,9 @@ def cut_prompt() -> Failure:
 
 def least_tokens(messages: list[dict[str, Any]]) -> int:
     """No usual tokenizer joins two words, or more than sixteen characters of unspaced text."""
-    return sum(max(len(word) // 16, 1) for own in messages for word in own["content"].split())
+    return sum(
+        max(len(word) // 16, 1) for message in messages for word in message["content"].split()
+    )
 
 
 def outcome_of(content: bytes, validator: Any) -> Stored | Failure:
@@ -146,8 +148,8 @@ def _flat(message: dict[str, Any]) -> dict[str, Any]:
 
 
 def _text_of(part: dict[str, Any]) -> str:
-    own = part.get("text") or part.get("thinking") or part.get("refusal") or ""
-    return own if isinstance(own, str) else "".join(map(_text_of, own))
+    said = part.get("text") or part.get("thinking") or part.get("refusal") or ""
+    return said if isinstance(said, str) else "".join(map(_text_of, said))
 
 
 def text_and_reasoning(answer: Stored) -> tuple[str, str]:

@@ -74,7 +74,7 @@ def _is_closed(schema: Any) -> bool:
         needs_all = set(schema.get("required", ())) == set(schema.get("properties", ()))
         if not needs_all or schema.get("additionalProperties") is not False:
             return False
-    inner = [own for key in _BY_NAME for own in schema.get(key, {}).values()]
+    inner = [subschema for key in _BY_NAME for subschema in schema.get(key, {}).values()]
     inner += [*schema.get("anyOf", ()), *[schema.get("items")] * ("array" in kinds)]
     return all(map(_is_closed, inner))
 

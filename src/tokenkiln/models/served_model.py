@@ -52,7 +52,7 @@ def _describe(server: Server) -> str:
             root = server.address.partition("?")[0].removesuffix("/v1")
             details = _get(client, f"{root}/{path}")
             said += [details, _listed(details.get("models"), "name", listed.get("id"))]
-    facts = {key: own[key] for own in said for key in _TELLING if own.get(key)}
+    facts = {key: answer[key] for answer in said for key in _TELLING if answer.get(key)}
     facts = {key: value for key, value in facts.items() if value != server.model}
     return digest_json(facts) if facts else _NOTHING_SAID
 
@@ -64,19 +64,19 @@ def identify(server: Server, answers: Answers) -> tuple[Server, Answers, bool]:
     didn't tell them apart. A server that isn't up has the model that it last had.
     """
     known, weights = answers.models(server.model), describe(server)
-    here = [own for own in known if server.address in own["addresses"]]
+    here = [model for model in known if server.address in model["addresses"]]
     if weights is None:
         model = (here or known or [{"number": 0}])[0]
     else:
-        same = [own for own in known if own["weights"] == weights]
+        same = [model for model in known if model["weights"] == weights]
         if weights == _NOTHING_SAID:  # while the earlier server is still there, this is another
-            same = [own for own in same if own in here] or [
-                own for own in same if not any(map(_is_listening, own["addresses"]))
+            same = [model for model in same if model in here] or [
+                model for model in same if not any(map(_is_listening, model["addresses"]))
             ]
         model = same[0] if same else {"number": len(known), "weights": weights, "addresses": []}
         if model not in here:
-            for own in here:
-                own["addresses"].remove(server.address)
+            for model_here in here:
+                model_here["addresses"].remove(server.address)
             model["addresses"].append(server.address)
             answers.put_models(server.model, known if same else [*known, model])
     is_further = bool(known) and model["number"] == len(known)
@@ -96,8 +96,10 @@ def _get(client: httpx.Client, url: str) -> dict[str, Any]:
 
 def _listed(models: Any, key: str, name: object) -> dict[str, Any]:
     """A server with one model takes any name for it."""
-    listed = [own for own in models if isinstance(own, dict)] if isinstance(models, list) else []
-    named = [own for own in listed if own.get(key) in (name, f"{name}:latest")]
+    listed = (
+        [model for model in models if isinstance(model, dict)] if isinstance(models, list) else []
+    )
+    named = [model for model in listed if model.get(key) in (name, f"{name}:latest")]
     return (named or (listed if len(listed) == 1 else [{}]))[0]
 
 

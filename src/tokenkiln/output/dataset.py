@@ -5,6 +5,7 @@ import os
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import accumulate
 from os import PathLike
@@ -14,9 +15,33 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from tokenkiln.base.errors import DataError, RecipeError, suggestion
+from tokenkiln.base.home import default_workspace
+from tokenkiln.output.folders import bucket_url, current_folder
 from tokenkiln.output.manifest import Manifest, read_manifest
-from tokenkiln.output.opening import find_output
 from tokenkiln.records.ragged import Array
+from tokenkiln.store.workspace import Workspace
+
+
+def find_output(output: str | os.PathLike[str]) -> Path:
+    """Reads CURRENT once. A bucket's current version is downloaded into the default workspace."""
+    if url := bucket_url(output):
+        from tokenkiln.output.buckets import cached_copy
+
+        return cached_copy(url, Workspace(default_workspace()))
+    return current_folder(Path(output).expanduser().resolve())
+
+
+@contextmanager
+def fresh_copy(output: str) -> Iterator[Path]:
+    """The same, but with what the bucket holds now, damaged or not."""
+    if url := bucket_url(output):
+        from tokenkiln.output.buckets import download_current
+
+        with Workspace(default_workspace()).scratch() as folder:
+            download_current(url, folder)
+            yield folder
+    else:
+        yield find_output(output)
 
 
 def open_dataset(path: str | PathLike[str]) -> "Dataset":

@@ -7,11 +7,16 @@ from pathlib import Path
 
 import orjson
 
+from tokenkiln.output.atomic_swap import (
+    check_before_run,
+    check_has_no_versions,
+    holds,
+    publish_folder,
+)
 from tokenkiln.output.copying import CopyAll, copy_here
 from tokenkiln.output.edits import CARD, OWN_CARD
 from tokenkiln.output.folders import VERSIONS, bucket_url, has_versions
 from tokenkiln.output.manifest import CHECKSUM, MANIFEST, Manifest
-from tokenkiln.output.swapping import check_before_run, check_has_no_versions, holds, publish_folder
 from tokenkiln.output.versions import (
     Files,
     FolderShelf,

@@ -38,8 +38,8 @@ class PublicPaths:
         """The same JSON, with each `file` in it shortened."""
         if isinstance(value, Mapping):
             return {
-                key: self.of_file(own) if key == "file" else self.of_files(own)
-                for key, own in value.items()
+                key: self.of_file(inner) if key == "file" else self.of_files(inner)
+                for key, inner in value.items()
             }
         return list(map(self.of_files, value)) if isinstance(value, list) else value
 
@@ -68,8 +68,10 @@ class PublicPaths:
 
     def _shown(self, path: str) -> str:
         homes = [os.path.expanduser("~"), *_HOME.findall(path)[:1]]
-        home = max((own for own in homes if _is_under(path, own)), key=len, default="")
-        anchor = next((own for own in self._anchors if _is_under(path, own)), os.path.dirname(path))
+        home = max((home for home in homes if _is_under(path, home)), key=len, default="")
+        anchor = next(
+            (anchor for anchor in self._anchors if _is_under(path, anchor)), os.path.dirname(path)
+        )
         return self.replace(os.path.relpath(path, max(anchor, home, key=len)))
 
 

@@ -17,7 +17,7 @@ def row_files(manifest: Manifest, split: str) -> list[str]:
     for suffix in ("jsonl", "parquet", "arrow"):
         pattern = rf"{re.escape(part)}/?(\w+/)?{re.escape(split)}/data-[\w-]+\.{suffix}"
         if names := list(filter(re.compile(pattern).fullmatch, manifest["files"])):
-            folder = min((Path(name).parent for name in names), key=lambda own: len(own.parts))
+            folder = min((Path(name).parent for name in names), key=lambda path: len(path.parts))
             return [name for name in names if Path(name).parent == folder]
     return []
 

@@ -1,6 +1,7 @@
 """Outputs with versions: immutable folders under versions/, and CURRENT, which is written last."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -8,19 +9,22 @@ from typing import Any, Protocol
 
 import orjson
 
-from tokenkiln.output.copying import CopyAll, copy_here
-from tokenkiln.output.folders import CURRENT, HISTORY, VERSION_NAME, VERSIONS, has_versions
-from tokenkiln.output.manifest import MANIFEST, is_dataset
-from tokenkiln.output.swapping import (
+from tokenkiln.output.atomic_swap import (
     check_replaceable,
     holds,
+    leftovers,
     link_or_copy,
     publish_folder,
     replacing,
     sole_writer,
     users_files,
 )
+from tokenkiln.output.copying import CopyAll, copy_here
+from tokenkiln.output.folders import CURRENT, HISTORY, VERSION_NAME, VERSIONS, has_versions
+from tokenkiln.output.manifest import MANIFEST, is_dataset
 from tokenkiln.store.files import FileRef, files_under, hash_file, remove
+from tokenkiln.store.gc import measure
+from tokenkiln.store.gc_items import Item
 from tokenkiln.store.workspace import Workspace
 
 Files = Mapping[str, FileRef]
@@ -163,3 +167,17 @@ class FolderShelf:
                 (draft / CURRENT).write_text(f"{version}\n")
             (draft / HISTORY).write_bytes(_history_file(versions))
             check_replaceable(self.output)
+
+
+_DRAFT = re.compile(r"\.([0-9a-f]{32})\.tokenkiln-(draft|old)")
+
+
+def clear_drafts(output: Path, dry_run: bool) -> Iterator[Item]:
+    """What a killed run left of this output, or of a version of it."""
+    drafts = (_DRAFT.fullmatch(path.name) for path in output.glob(f"{VERSIONS}/.*"))
+    for place in {output, *(output / VERSIONS / name[1] for name in drafts if name)}:
+        found = list(filter(None, map(measure, leftovers(place))))
+        if found and not dry_run:
+            with sole_writer(place, wait=False):
+                pass  # entering clears them
+        yield from found

@@ -1,14 +1,16 @@
 """The settings that the chat flows share."""
 
 from contextlib import suppress
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any, ClassVar, Literal
 
 import orjson
 from pydantic import Field, JsonValue, field_validator
 
 from tokenkiln.base.errors import suggestion
 from tokenkiln.base.settings import NameOrLocation, Settings
-from tokenkiln.conversations.layouts import LAYOUTS
+from tokenkiln.chat.read.layouts import LAYOUTS
+from tokenkiln.chat.read.reader import ChatReader, Kind
 from tokenkiln.formats.export import ChatFormatName
 from tokenkiln.recipes.sources import Source
 from tokenkiln.recipes.token_flows import TokenRecipe
@@ -66,9 +68,16 @@ class ChatRecipe(TokenRecipe):
         description="For a row with tools or reasoning that the template can't express: keep it, "
         "with them as plain text, or drop it. It is counted either way.",
     )
-    strip: bool = Field(
-        False, title="Strip", description="Strip the white space around each message."
-    )
+
+    takes_documents: ClassVar[bool] = False
+    kind: ClassVar[Kind] = "sft"
+
+    def chat_reader(self, number: int, source: Place) -> ChatReader:
+        identity = source.identity.model_dump() if source.identity else None
+        reader = super().chat_reader(number, source)
+        return replace(
+            reader, kind=self.kind, strip=self.strip, system=self.system, identity=identity
+        )
 
     @field_validator("sources")
     @classmethod
@@ -108,6 +117,9 @@ class PairRecipe(ChatRecipe):
         "Default: detected.",
     )
 
+    def chat_reader(self, number: int, source: Place) -> ChatReader:
+        return replace(super().chat_reader(number, source), better_column=self.better_column)
+
 
 class SftSettings(Settings):
     train_on: Literal["assistant", "last", "all"] = Field(
@@ -132,3 +144,6 @@ class PromptSettings(Settings):
     answers: bool = Field(
         True, title="Reference answers", description="Write the answers, where rows have them."
     )
+
+    def for_prompts(self, reader: ChatReader) -> ChatReader:
+        return replace(reader, kind="prompts", prompt_turns=self.prompt_turns, answers=self.answers)

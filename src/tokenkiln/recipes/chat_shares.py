@@ -40,11 +40,11 @@ class ConversationSource(Settings):
             return {"source": given}
         if not isinstance(given, dict) or "source" in given:
             return given
-        own = {key: value for key, value in given.items() if key in cls.model_fields}
-        for key in map(str, given.keys() - own.keys()):
+        share = {key: value for key, value in given.items() if key in cls.model_fields}
+        for key in map(str, given.keys() - share.keys()):
             if key.startswith("sft"):
                 raise ValueError(f"unknown key '{key}'. {suggestion(key, cls.model_fields)}")
-        return own | {"source": {key: given[key] for key in given if key not in own}}
+        return share | {"source": {key: given[key] for key in given if key not in share}}
 
     @model_validator(mode="after")
     def _one_share(self) -> Self:
@@ -52,6 +52,11 @@ class ConversationSource(Settings):
         if [self.sft_rows, self.sft_fraction, self.sft_rows_like].count(None) < 2:
             raise ValueError("give only one of sft_rows, sft_fraction and sft_rows_like.")
         return self
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether some rows may go to pretraining."""
+        return (self.sft_rows, self.sft_fraction, self.sft_rows_like) != (None, None, None)
 
     def wanted(self, rows: int, rows_by_name: Mapping[str | None, int]) -> int:
         """How many rows SFT asks for, given how many good ones this and each named source has."""

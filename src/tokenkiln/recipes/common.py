@@ -10,16 +10,16 @@ from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_
 
 from tokenkiln.base.replacing import Replacer
 from tokenkiln.base.settings import Count, Location, Settings, is_url
-from tokenkiln.conversations.conversation import each_string
+from tokenkiln.chat.read.conversation import each_string
+from tokenkiln.chat.read.reader import ChatReader
 from tokenkiln.output.paths import PublicPaths
 from tokenkiln.recipes.nested_settings import rewritten
-from tokenkiln.recipes.recording import HIDDEN, without_removed_text
+from tokenkiln.recipes.published import HIDDEN, without_removed_text
 from tokenkiln.recipes.sources import Source
 from tokenkiln.remote.urls import public_url
 from tokenkiln.sources.place import Identity, Place
-from tokenkiln.steps.builtin.replace import Replace, Replacements, strings_of
-from tokenkiln.steps.parsing import AnyStep
-from tokenkiln.steps.step import Step
+from tokenkiln.steps.replace import Replace, Replacements, strings_of
+from tokenkiln.steps.step import AnyStep, Step
 
 KeptColumns = list[str] | Literal["all"]
 
@@ -164,7 +164,7 @@ class Recipe(Settings):
 
     def _replaced(self) -> dict[str, str]:
         steps = [step for source in self.all_sources for step in source.steps]
-        steps += [step for _, step in self.cleaning_steps()]
+        steps += [step for _, step in Recipe.cleaning_steps(self)]
         lists = (strings_of(step.strings) for step in steps if isinstance(step, Replace))
         return {old: new for strings in lists for old, new in strings.items()}
 
@@ -191,10 +191,14 @@ class Recipe(Settings):
         return self.sources
 
     def cleaning_steps(self) -> Iterator[tuple[str, Step]]:
-        """`steps`, then those that the keys which change text stand for; each with its key."""
+        """`steps`, then those that other keys stand for; each with its key."""
         yield from ((f"steps.{number}", step) for number, step in enumerate(self.steps))
         if self.replace:
             yield "replace", Replace(strings=self.replace)
+
+    def chat_reader(self, number: int, source: Place) -> ChatReader:
+        """For the conversations of one of `all_sources`."""
+        return ChatReader("any", source.layout, source.field, source.fields)
 
     def carried_columns(self, default: tuple[str, ...]) -> tuple[str, ...] | None:
         """What row formats hold beside the record, given a reader's own choice. None is all."""
@@ -214,7 +218,7 @@ class Recipe(Settings):
 
 
 def _holds(folder: str, path: str) -> bool:
-    outer, inner = (own if is_url(own) else os.path.realpath(own) for own in (folder, path))
+    outer, inner = (place if is_url(place) else os.path.realpath(place) for place in (folder, path))
     return f"{inner}/".startswith(f"{outer.rstrip('/')}/")
 
 

@@ -1,14 +1,17 @@
 """The settings of a whole curriculum."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 from pydantic import Field, model_validator
 
 from tokenkiln.base.errors import suggestion
+from tokenkiln.chat.read.reader import ChatReader
 from tokenkiln.formats.export import FORMATS, TokenFormat
 from tokenkiln.recipes.chat_flows import ChatRecipe, PromptSettings, SftSettings, check_layout
 from tokenkiln.recipes.chat_shares import ConversationSource
+from tokenkiln.recipes.common import Recipe
 from tokenkiln.recipes.sources import Source
+from tokenkiln.sources.place import Place
 
 
 class CurriculumSettings(PromptSettings, SftSettings, ChatRecipe):
@@ -47,6 +50,17 @@ class CurriculumSettings(PromptSettings, SftSettings, ChatRecipe):
     block_tokens: int = Field(
         1024, gt=0, lt=2**31, title="Block size", description="Tokens in each row of the hf format."
     )
+
+    takes_documents: ClassVar[bool] = True
+
+    def chat_reader(self, number: int, source: Place) -> ChatReader:
+        if number < len(self.sources):
+            return Recipe.chat_reader(self, number, source)
+        reader, first_prompts = (
+            super().chat_reader(number, source),
+            len(self.all_sources) - len(self.prompts),
+        )
+        return reader if number < first_prompts else self.for_prompts(reader)
 
     @property
     def all_sources(self) -> list[Source]:

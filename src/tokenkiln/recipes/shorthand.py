@@ -1,20 +1,23 @@
-"""The steps that `filters` stands for, with its own order and reasons."""
+"""The steps that only a key or a flow asks for: those of `filters`, and `unpair`."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from tokenkiln.chat.read.reader import SIDE, ChatReader
+from tokenkiln.chat.read.record_text import UNUSABLE
 from tokenkiln.recipes.filters import Filters
 from tokenkiln.records.views import View
-from tokenkiln.steps.builtin.keep import Keeping
-from tokenkiln.steps.builtin.language import Language, labels_for
-from tokenkiln.steps.builtin.measure import Measure
-from tokenkiln.steps.builtin.quality import Quality
-from tokenkiln.steps.calling import Calling, copied, truth_value
-from tokenkiln.steps.conditions import Test
+from tokenkiln.steps.keep_rows.conditions import Test
+from tokenkiln.steps.keep_rows.step import Keeping
+from tokenkiln.steps.language import Language, labels_for
+from tokenkiln.steps.measure import Measure
+from tokenkiln.steps.quality import Quality
 from tokenkiln.steps.rules import Rule, explain
-from tokenkiln.steps.step import CorpusOperation, Operation, Run, Step
-from tokenkiln.steps.user_code import find_function
+from tokenkiln.steps.step import CorpusOperation, Operation, RowStep, Run, Step
+from tokenkiln.steps.user.code import find_function
+from tokenkiln.steps.user.given_row import copied
+from tokenkiln.steps.user.operations import Calling, truth_value
 
 if TYPE_CHECKING:
     from tokenkiln.steps.batch import Batch
@@ -48,6 +51,7 @@ def filter_steps(filters: Filters) -> Iterator[tuple[str, Step]]:
 
 
 class _Judged(Step):
+    only_judges = True
     measure: Step
     tests: list[Test]
 
@@ -61,6 +65,7 @@ class _Judged(Step):
 
 class _Languages(Step):
     name = "language"
+    only_judges = True
     codes: list[str]
 
     def operations(self, run: Run) -> Sequence[Operation]:
@@ -70,6 +75,7 @@ class _Languages(Step):
 
 class _Function(Step):
     name = "function"
+    only_judges = True
     function: str
 
     def operations(self, run: Run) -> Sequence[Operation]:
@@ -90,5 +96,27 @@ class JudgingRecords(Calling):
         records = batch.records
         rows = [row | record for row, record in zip(batch.dicts(), records, strict=True)]
         explain(batch, Rule("function", "Your `filters.function` returned False."))
-        verdicts = self.each(batch, rows, lambda call, row: truth_value(call(copied(row))))
+        verdicts = self.each(  # one that is unusable is dropped later, for a better reason
+            batch, rows, lambda call, row: UNUSABLE in row or truth_value(call(copied(row)))
+        )
         batch.drop("function", [not kept for kept in verdicts])
+
+
+class Unpair(RowStep):
+    """Makes two rows of each pair, so that each answer is counted and judged by itself."""
+
+    name = "unpair"
+    makes_rows = True
+
+    def reads(self, view: View) -> None:
+        return None
+
+    def apply(self, batch: "Batch") -> None:
+        reader = batch.reader
+        assert isinstance(reader, ChatReader)
+        made = [
+            [row | {SIDE: 0}, row | {SIDE: 1}] if reader.is_pair(reader.cells(row)) else [row]
+            for row in batch.dicts()
+        ]
+        if any(len(rows) > 1 for rows in made):
+            batch.expand(made, self.name)

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, ValidationInfo
 
 from tokenkiln.sources.place import Place
 from tokenkiln.sources.specs import AnySource
-from tokenkiln.steps.parsing import parse_step
+from tokenkiln.steps.step import parse_step
 
 
 def _with_parsed_steps(source: Place, info: ValidationInfo) -> Place:

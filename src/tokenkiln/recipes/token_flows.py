@@ -1,7 +1,7 @@
 """The settings of the flows that write token ids."""
 
 from collections.abc import Iterator
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -10,8 +10,9 @@ from tokenkiln.recipes.common import Recipe
 from tokenkiln.recipes.filters import Filters
 from tokenkiln.recipes.shorthand import filter_steps
 from tokenkiln.sources.specs import ReferenceSource
-from tokenkiln.steps.builtin.decontaminate import Decontaminate
-from tokenkiln.steps.builtin.dedup import NEAR_THRESHOLD, Dedup
+from tokenkiln.steps.decontaminate.step import Decontaminate
+from tokenkiln.steps.dedup.step import NEAR_THRESHOLD, Dedup
+from tokenkiln.steps.normalize import STRIP
 from tokenkiln.steps.step import Step
 from tokenkiln.tokenizers.spec import TokenizerSetting
 
@@ -81,8 +82,15 @@ class TokenRecipe(Recipe):
         description="Repeat or sample the sources to make the train split this large.",
     )
 
-    def judging_steps(self) -> Iterator[tuple[str, Step]]:
-        """What the keys that drop records stand for. These judge the records that were encoded."""
+    strip: bool = Field(
+        False, title="Strip", description="Strip the white space around each text or message."
+    )
+    takes_documents: ClassVar[bool] = True
+
+    def cleaning_steps(self) -> Iterator[tuple[str, Step]]:
+        yield from super().cleaning_steps()
+        if self.strip and self.takes_documents:
+            yield "strip", STRIP
         if self.decontaminate:
             step = Decontaminate(sources=self.decontaminate, words=self.decontaminate_words)
             yield "decontaminate", step

@@ -5,14 +5,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import Any
+from typing import Any, Protocol, TypedDict
 
 from tokenkiln.base.errors import DataError
 from tokenkiln.base.summary import RecordCounts, RowCounts, StepCounts
 from tokenkiln.records.layers import Layer
 from tokenkiln.records.ledger import BAD_ROW, rejections
+from tokenkiln.records.ragged import Array
 from tokenkiln.records.shards import Position, Shard
+from tokenkiln.records.views import View
 from tokenkiln.store.files import FileRef
+from tokenkiln.store.stages import Facts
 from tokenkiln.store.workspace import Entry
 
 _SHOWN = 5
@@ -40,6 +43,21 @@ class Drops:
         return ((self.position(at), why) for at, why in rejections(self.entry, self.earlier))
 
 
+class SourceSize(TypedDict):
+    records: int
+    tokens: int
+    epochs: float
+
+
+class Unsampled(Protocol):
+    """The rows of a view that a mixture has no room for."""
+
+    @property
+    def view(self) -> View: ...
+
+    def indexes(self) -> Array: ...
+
+
 class Account:
     """Adds up the tasks' ledgers, and gathers what else the summary and the manifest report."""
 
@@ -48,8 +66,19 @@ class Account:
         self.steps: list[StepCounts] = []
         self.details: dict[str, Any] = {}
         self.warnings: list[str] = []
-        self.exhibits: dict[str, Any] = {}
-        """What the report shows and the manifest doesn't: samples, and figures by source."""
+        self.remarks: list[str] = []
+        """Paragraphs of Markdown for the card."""
+        self.described: Facts = {}
+        """Further keys of the manifest, which steps add."""
+        self.sizes: dict[str, SourceSize] = {}
+        """What each source has left, in a flow that writes tokens."""
+        self.survey: Facts = {}
+        """Figures and samples of the tokens, for the report."""
+        self.parts: dict[str, Account] = {}
+        """A curriculum's."""
+        self.lost_templates: dict[str, int] = {}
+        """The sentences that each of a wiki's templates cost."""
+        self.unsampled: list[Unsampled] = []
         self.unread: list[Drops] = []
         """What readers dropped, which is in no view."""
         self._with_bad_rows: list[Drops] = []
@@ -120,9 +149,9 @@ class Account:
         for drops in self._with_bad_rows:
             if source in (None, drops.source):
                 by_files[drops.files].append(drops)
-        for _, own in sorted(by_files.items()):
+        for _, of_files in sorted(by_files.items()):
             by_shard = defaultdict(list)
-            for drops in own:
+            for drops in of_files:
                 by_shard[drops.shard and drops.shard.loaded.first_row].append(drops.rejected())
             unsharded = chain.from_iterable(by_shard.pop(None, []))
             in_shards = (heapq.merge(*alike) for _, alike in sorted(by_shard.items()))

@@ -47,15 +47,15 @@ def to_column(
             return pa.array(values, plain) if None in values else of_numpy(np.array(values, kind))
     if kinds == {int, float} and not all(math.isfinite(v) for v in values if type(v) is float):
         like = pa.float64()  # JSON has no infinity
-    if like is not None and (own := of_type(values, like)) is not None:
-        return own
+    if like is not None and (fitted := of_type(values, like)) is not None:
+        return fitted
     try:
         if not all(issubclass(kind, date | time) for kind in kinds):
             return _as_json(values, None)
     except TypeError:  # bytes or decimals
         pass
-    own = of_type(values, None)
-    return _as_json(values, as_json) if own is None else own
+    fitted = of_type(values, None)
+    return _as_json(values, as_json) if fitted is None else fitted
 
 
 def of_type(values: Sequence[Any], kind: pa.DataType | None) -> pa.Array | None:
@@ -94,8 +94,10 @@ def to_mask(truths: pa.Array) -> Array:
     """A null is false."""
     count = truths.offset + len(truths)
     valid, bits = (
-        np.unpackbits(np.frombuffer(own, np.uint8), count=count, bitorder="little") if own else 1
-        for own in truths.buffers()
+        np.unpackbits(np.frombuffer(buffer, np.uint8), count=count, bitorder="little")
+        if buffer
+        else 1
+        for buffer in truths.buffers()
     )
     return np.asarray((np.ones(count, np.uint8) & valid & bits)[truths.offset :].view(bool))
 

@@ -123,7 +123,7 @@ def sort(
     copy = np.arange(len(records)) - np.repeat(np.cumsum(copies) - copies - first_copies, copies)
     places = positions(keys[records], occurrence[records], copy, held_out[records], ordering.seed)
     order = np.argsort(places, kind="stable")
-    columns = _joined([shard.columns(own) for shard, own in zip(shards, all_keys, strict=True)])
+    columns = _joined([shard.columns(key) for shard, key in zip(shards, all_keys, strict=True)])
     places[order][::_FENCE_EVERY].tofile(out / "fences.bin")
     return _write(out, columns, records[order], places[order])
 

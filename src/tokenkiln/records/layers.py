@@ -32,7 +32,7 @@ class LayerWriter(Ledger):
     def stop_at(self, index: int) -> None:
         """Leave the rows from this one on to another job, with any verdicts on them."""
         self._stop = index
-        self._problems = [own for own in self._problems if own[0] < index]
+        self._problems = [problem for problem in self._problems if problem[0] < index]
         self._forget_from(index)
 
     def reject(self, index: int, reason: Exception | str) -> None:
@@ -88,7 +88,9 @@ class Layer:
 
     @classmethod
     def over(cls, view: View, entry: Entry, step: str = "") -> "Layer":
-        dropped = {reason: len(own) for reason, own in verdicts_of(entry, view.verdicts).items()}
+        dropped = {
+            reason: len(indexes) for reason, indexes in verdicts_of(entry, view.verdicts).items()
+        }
         read = entry.facts["read"] if view.count is None else 0
         left = (view.count or read) - sum(dropped.values())
         after = replace(view, count=left, total=view.total or read)
@@ -98,6 +100,9 @@ class Layer:
             made = replace(Shard.of_file(entry.file(_PARENTS)), container="made", origin=view.shard)
             rows = made.size // 8
             after = View(made, file=view.file, readable=after.readable, count=rows, total=rows)
+            inherited = {column for column, _, _ in entry.facts["layers"]}
+            known = {k: v for k, v in view.surveyed.items() if k in inherited and v != "text"}
+            after = replace(after, surveyed=known)
         elif VERDICTS in entry.checksums:
             after = replace(after, verdicts=(*view.verdicts, entry.file(VERDICTS)))
         before = len(after.verdicts) if after.is_sparse else 0

@@ -54,9 +54,13 @@ class Ledger:
             self._append(_REJECTED, index, _readable(str(reason)))
 
     def _forget_from(self, index: int) -> None:
-        earlier = [own for own in zip(self._indexes, self._codes, strict=True) if own[0] < index]
+        earlier = [
+            verdict
+            for verdict in zip(self._indexes, self._codes, strict=True)
+            if verdict[0] < index
+        ]
         self._indexes, self._codes = (
-            array(t, (own[n] for own in earlier)) for n, t in enumerate("qI")
+            array(t, (verdict[n] for verdict in earlier)) for n, t in enumerate("qI")
         )
         self.dropped = Counter(map(list(self._code_of).__getitem__, self._codes))
 
@@ -92,7 +96,7 @@ def verdicts_of(entry: Entry, earlier: Iterable[FileRef] = ()) -> dict[str, Arra
     codes = np.fromfile(entry.path / _REASONS, np.uint32)
     is_new = ~np.isin(indexes, dropped_indexes(earlier))
     found = {name: indexes[is_new & (codes == n)] for n, name in enumerate(entry.facts["reasons"])}
-    return {reason: own for reason, own in found.items() if len(own)}
+    return {reason: dropped for reason, dropped in found.items() if len(dropped)}
 
 
 def rejections(entry: Entry, earlier: Iterable[FileRef] = ()) -> Iterator[tuple[int, str]]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import orjson
+from xxhash import xxh3_64_intdigest
 
 from tokenkiln.base.streams import UNDECODABLE, has_undecoded
 
@@ -110,17 +111,9 @@ def has_long_number(data: bytes) -> bool:
     return b"0" * 19 in data.translate(_DIGITS_AS_ZERO)
 
 
-def value_at(row: Row, column: str) -> Any:
-    """A column's value, or None. a.b is nested and a.0 an item, unless a column has that name."""
-    if column in row:
-        return row[column]
-    value: Any = row
-    for step in column.split("."):
-        if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
-            value = value[int(step)]
-        else:
-            value = value.get(step) if isinstance(value, dict) else None
-    return value
+def group_of(value: Any) -> int | None:
+    """The hash by which a value of `split_by` decides a split."""
+    return None if value is None or value == "" else xxh3_64_intdigest(str(value).encode())
 
 
 def is_message(value: Any) -> bool:

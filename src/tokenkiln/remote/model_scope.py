@@ -63,11 +63,11 @@ def _tree(name: str, revision: str) -> dict[str, dict[str, Any]]:
     query = {"Revision": revision, "Recursive": "True", "PageSize": _PAGE_FILES}
 
     def page(number: int) -> Any:
-        path, own = f"datasets/{name}/repo/tree", query | {"PageNumber": number}
+        path, page_query = f"datasets/{name}/repo/tree", query | {"PageNumber": number}
         return _ask(
             name,
             lambda: client._request_repo_tree(
-                path, own, repo_id=name, authorized=number > 1
+                path, page_query, repo_id=name, authorized=number > 1
             ).json(),
         )
 

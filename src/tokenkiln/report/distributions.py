@@ -11,8 +11,8 @@ import numpy as np
 
 from tokenkiln.records.ragged import Array
 from tokenkiln.records.views import View
+from tokenkiln.steps.keep_rows.parse_values import numbers_in
 from tokenkiln.steps.rules import Rule
-from tokenkiln.steps.spellings import numbers_in
 from tokenkiln.store.stages import Facts
 
 _LARGEST = 1e300  # so that no difference overflows; NaN is not below it either
@@ -29,7 +29,7 @@ class Measured:
 
     def chart(self) -> Facts:
         """An example is a view's number, an index in it, and its value."""
-        from tokenkiln.records.loaded import Rows
+        from tokenkiln.records.rows_in_memory import Rows
 
         cuts = [
             (side, bound, rule.reason)
@@ -115,12 +115,13 @@ def _number(cell: object, reads_text: bool) -> float:
 def _examples(values: list[Array], indexes: list[Array], bound: float, sign: int) -> Facts:
     """From the first view that has any, so that few shards are read."""
     sides: Facts = {"inside": [], "outside": []}
-    for number, (own, rows) in enumerate(zip(values, indexes, strict=True)):
-        margins = (own - bound) * sign
+    for number, (value, rows) in enumerate(zip(values, indexes, strict=True)):
+        margins = (value - bound) * sign
         for side, is_there in (("inside", margins >= 0), ("outside", margins < 0)):
-            there = np.flatnonzero(is_there & np.isfinite(own))
+            there = np.flatnonzero(is_there & np.isfinite(value))
             nearest = there[np.argsort(np.abs(margins[there]), kind="stable")[:_EXAMPLES]]
             sides[side] = sides[side] or [
-                {"view": number, "index": int(rows[at]), "value": float(own[at])} for at in nearest
+                {"view": number, "index": int(rows[at]), "value": float(value[at])}
+                for at in nearest
             ]
     return sides

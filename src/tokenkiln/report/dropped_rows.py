@@ -8,7 +8,7 @@ from pathlib import Path
 from tokenkiln.output.paths import PublicPaths
 from tokenkiln.records.account import Account
 from tokenkiln.records.rows import as_json, dump_json
-from tokenkiln.report.culls import Cull, culls_of
+from tokenkiln.report.drops import Cull, culls_of
 from tokenkiln.sources.corpus import Corpus
 from tokenkiln.store.files import UNKEYED, digest_json
 from tokenkiln.store.stages import Facts, Job, stage
@@ -31,13 +31,15 @@ def dropped_row_jobs(corpus: Corpus, account: Account, paths: PublicPaths) -> It
 
     def whereabouts(cull: Cull) -> object:
         files = [listed.get(name, {}) | {"file": shown(name)} for name in cull.files]
-        index = next((int(own[0]) for own in cull.verdicts().values() if len(own)), None)
+        index = next(
+            (int(indexes[0]) for indexes in cull.verdicts().values() if len(indexes)), None
+        )
         return [files, index is not None and cull.position(index).line]
 
     for first in range(0, len(culls), _CULLS_IN_A_FILE):
-        own = culls[first : first + _CULLS_IN_A_FILE]
-        places = Places(digest_json(list(map(whereabouts, own))), paths)
-        yield list_dropped(own, places).about(f"part {first // _CULLS_IN_A_FILE}")
+        in_file = culls[first : first + _CULLS_IN_A_FILE]
+        places = Places(digest_json(list(map(whereabouts, in_file))), paths)
+        yield list_dropped(in_file, places).about(f"part {first // _CULLS_IN_A_FILE}")
 
 
 @stage("list_dropped", version=1, libraries=("pyarrow",))
@@ -46,7 +48,7 @@ def list_dropped(out: Path, culls: list[Cull], places: Places) -> Facts:
     with (out / DROPPED_ROWS).open("wb") as file:
         for cull in culls:
             verdicts = cull.verdicts().items()
-            reasons = {index: reason for reason, own in verdicts for index in own.tolist()}
+            reasons = {index: reason for reason, indexes in verdicts for index in indexes.tolist()}
             rows, errors = cull.rows(list(reasons)), dict(cull.errors())
             for index, reason in sorted(reasons.items()):
                 name, line = cull.position(index)

@@ -13,18 +13,18 @@ import numpy as np
 from tokenkiln.records.account import Account
 from tokenkiln.records.layers import Layer
 from tokenkiln.records.views import GROUP, View
-from tokenkiln.report.culls import Cull, LayerCull, as_judged, culls_of
 from tokenkiln.report.distributions import Measured
-from tokenkiln.report.examining import (
+from tokenkiln.report.drops import Cull, LayerCull, as_judged, culls_of
+from tokenkiln.report.reasons import explanation
+from tokenkiln.report.samples import (
     SAMPLES,
     ChangedSample,
     DroppedSample,
     WrittenSample,
     examine,
 )
-from tokenkiln.report.reasons import explanation
 from tokenkiln.sources.corpus import Corpus
-from tokenkiln.steps.matches import PAIRS, ROW_BITS, TWINS_FILE
+from tokenkiln.steps.dedup.pairs import PAIRS, ROW_BITS, TWINS_FILE
 from tokenkiln.steps.rules import Rule, rules_of
 from tokenkiln.store.stages import Facts, Job
 from tokenkiln.store.workspace import Entry
@@ -45,24 +45,28 @@ class Case:
     def evidence(self, build: Callable[[Job], Entry]) -> Facts:
         operations = _operations(self.corpus)
         reasons = list(self._reasons(operations))
-        changed = {key: own for key, layers in operations.items() if (own := _changed(layers))}
+        changed = {
+            key: changes for key, layers in operations.items() if (changes := _changed(layers))
+        }
         charts = _charts(operations)
         dropped = [sample for _, samples in reasons for sample in samples]
         found: Facts = defaultdict(list)
         if dropped or changed or charts or self.written:
-            measured = [own for _, own in charts]
+            measured = [chart for _, chart in charts]
             job = examine(dropped, list(changed.values()), measured, self.written)
             found = build(job.about("samples")).facts
         quotes = iter(found["dropped"])
         return {
             "reasons": [
-                head | {"samples": [q for own in samples for q in _placed(own, next(quotes))]}
+                head | {"samples": [q for sample in samples for q in _placed(sample, next(quotes))]}
                 for head, samples in reasons
             ],
             "changes": [
                 {"step": step} | quote | _place(sample.layer.before, index)
-                for ((step, _), sample), own in zip(changed.items(), found["changed"], strict=True)
-                for index, quote in zip(sample.indexes, own, strict=True)
+                for ((step, _), sample), quoted in zip(
+                    changed.items(), found["changed"], strict=True
+                )
+                for index, quote in zip(sample.indexes, quoted, strict=True)
             ],
             "measures": [
                 head | _with_places(chart, measured)
@@ -81,11 +85,11 @@ class Case:
         steps = self.account.steps
         by_steps = sum((Counter(step.dropped) for step in steps), Counter[str]())
         others = Counter(self.account.counts.dropped) - by_steps
-        titled = {("", ""): others} | {(own.key, own.name): Counter[str]() for own in steps}
+        titled = {("", ""): others} | {(step.key, step.name): Counter[str]() for step in steps}
         for step in steps:
             titled[step.key, step.name].update(step.dropped)
         for (key, title), counts in titled.items():
-            groups = [layers for (own, _), layers in operations.items() if own == key]
+            groups = [layers for (step_key, _), layers in operations.items() if step_key == key]
             known = [rule for layers in groups for rule in _rules(layers)]
             for reason, count in counts.items():
                 rules = [rule for rule in known if rule.reason == reason]
@@ -110,7 +114,7 @@ def without_rows(value: Any) -> Any:
     if value.get("is_measure") is False:  # a source's own column, whose extremes are rows' values
         return {key: value[key] for key in ("step", "column", "is_sample", "rows")} | {"cuts": []}
     hidden = (*_FROM_ROWS, "inside", "outside")
-    return {key: without_rows(own) for key, own in value.items() if key not in hidden}
+    return {key: without_rows(inner) for key, inner in value.items() if key not in hidden}
 
 
 def _operations(corpus: Corpus) -> Operations:
@@ -146,10 +150,10 @@ def _twins(
 ) -> list[tuple[View, int] | None]:
     if not isinstance(cull, LayerCull) or TWINS_FILE not in cull.layer.entry.checksums:
         return [None] * len(indexes)
-    layers = next(own for own in groups if any(layer is cull.layer for layer in own))
+    layers = next(group for group in groups if any(layer is cull.layer for layer in group))
     pairs = np.fromfile(cull.layer.entry.file(TWINS_FILE).path, PAIRS)
     pairs = pairs[np.isin(pairs["later"] % 2**ROW_BITS, indexes)]
-    earlier = {later % 2**ROW_BITS: divmod(own, 2**ROW_BITS) for later, own in pairs.tolist()}
+    earlier = {later % 2**ROW_BITS: divmod(twin, 2**ROW_BITS) for later, twin in pairs.tolist()}
     found = (earlier.get(index, (-1, 0)) for index in indexes)
     return [(layers[n].before, at) if 0 <= n < len(layers) else None for n, at in found]
 
@@ -166,12 +170,14 @@ def _charts(operations: Operations) -> list[tuple[Facts, Measured]]:
     for (step, _), layers in operations.items():
         rules = _rules(layers)
         for column in dict.fromkeys(rule.column for rule in rules if rule.column):
-            own = [rule for rule in rules if rule.column == column]
-            judged.append(_chart(step, column, list(map(as_judged, layers)), own))
+            on_column = [rule for rule in rules if rule.column == column]
+            judged.append(_chart(step, column, list(map(as_judged, layers)), on_column))
         for column in _added_figures(layers):
             added[column] = _chart(step, column, [layer.after for layer in layers], [])
     seen = {measured.column for _, measured in judged}
-    return [*judged, *(own for column, own in added.items() if column not in seen)][:_MOST_CHARTS]
+    return [*judged, *(chart for column, chart in added.items() if column not in seen)][
+        :_MOST_CHARTS
+    ]
 
 
 def _added_figures(layers: Sequence[Layer]) -> list[str]:
@@ -182,7 +188,11 @@ def _added_figures(layers: Sequence[Layer]) -> list[str]:
         for overlay in layer.after.overlays[len(layer.before.overlays) :]
         if overlay.is_measure or not (overlay.is_text or overlay.column in layer.before.surveyed)
     )
-    return [column for column in dict.fromkeys(own.column for own in overlays) if column != GROUP]
+    return [
+        column
+        for column in dict.fromkeys(overlay.column for overlay in overlays)
+        if column != GROUP
+    ]
 
 
 def _chart(step: str, column: str, views: list[View], rules: list[Rule]) -> tuple[Facts, Measured]:
@@ -190,7 +200,9 @@ def _chart(step: str, column: str, views: list[View], rules: list[Rule]) -> tupl
     chosen = _spread(views, _CHARTED_LAYERS if is_layered else _CHARTED_SHARDS)
     head: Facts = {"step": step, "column": column, "is_sample": len(chosen) < len(views)}
     layers = [view.only([column]).overlays for view in views]
-    head["is_measure"] = all(own and all(layer.is_measure for layer in own) for own in layers)
+    head["is_measure"] = all(
+        overlays and all(layer.is_measure for layer in overlays) for overlays in layers
+    )
     return head, Measured(column, chosen, rules)
 
 

@@ -23,17 +23,17 @@ _RANKED = 20
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
 
 
-def render_report(description: Facts, exhibits: Facts, *, is_full: bool = False) -> str:
-    """`description` is the manifest without its files. It shows whatever `exhibits` hold."""
+def render_report(description: Facts, figures: Facts, *, is_full: bool = False) -> str:
+    """`description` is the manifest without its files. It shows whatever `figures` hold."""
     details = description["details"]
     return _template().render(
         {"reasons": [], "changes": [], "measures": [], "written": [], "counts": []},
-        **exhibits,
+        **figures,
         about=description,
         is_full=is_full,
-        headlines=list(_headlines(description, exhibits.get("survey", {}))),
+        headlines=list(_headlines(description, figures.get("survey", {}))),
         funnel=list(_funnel(description)),
-        shares=list(_shares(exhibits.get("sources", {}), details.get("mix", {}))),
+        shares=list(_shares(figures.get("sources", {}), details.get("mix", {}))),
         details=list(_details({k: v for k, v in details.items() if k not in _SHOWN_ELSEWHERE})),
         recipe=orjson.dumps(description["recipe"], option=orjson.OPT_INDENT_2).decode(),
     )
@@ -92,7 +92,7 @@ def _funnel(description: Facts) -> Iterator[Facts]:
     """How many rows each step leaves, as shares of the most that there ever were."""
     records, steps = description["records"], description.get("steps", ())
     most = max(records["read"] + records.get("added", 0), 1)
-    rest = sum(records["dropped"].values()) - sum(sum(own["dropped"].values()) for own in steps)
+    rest = sum(records["dropped"].values()) - sum(sum(step["dropped"].values()) for step in steps)
 
     def row(name: str, left: int, dropped: int = 0, **more: Any) -> dict[str, Any]:
         shares = {"left_share": left / most, "dropped_share": dropped / most}
@@ -110,15 +110,15 @@ def _funnel(description: Facts) -> Iterator[Facts]:
 def _shares(sources: Facts, mix: Facts) -> Iterator[Facts]:
     total = sum(source["tokens"] * source["epochs"] for source in sources.values()) or 1
     for name, source in sources.items():
-        own = mix.get(name) or {"share": source["tokens"] * source["epochs"] / total}
-        yield {"name": name} | source | own | {"tokens": source["tokens"]}
+        mixed = mix.get(name) or {"share": source["tokens"] * source["epochs"] / total}
+        yield {"name": name} | source | mixed | {"tokens": source["tokens"]}
 
 
 def _details(value: Any, *path: str) -> Iterator[tuple[str, object]]:
     """A long mapping of counts, such as the costliest templates, shows its greatest."""
     if isinstance(value, Mapping):
         items = list(value.items())
-        if len(items) > _RANKED and all(type(own) is int for own in value.values()):
+        if len(items) > _RANKED and all(type(count) is int for count in value.values()):
             items = sorted(items, key=lambda item: -item[1])[:_RANKED]
         for name, inner in items:
             yield from _details(inner, *path, name)

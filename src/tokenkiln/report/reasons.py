@@ -13,6 +13,7 @@ _WORDS = {
     "no_loss": "No token of the record would be trained on.",
     "identical": "The chosen and the rejected answer are the same.",
     "tie": "The row says that neither answer is the better.",
+    "unlabelled": "Other rows of its file say whether their answers are good, and it doesn't.",
     "undesirable": "The row's label says that its answer is a bad one.",
     "unsupported": "The chat template can't express a part of the conversation.",
     "turn_not_rendered": "The chat template leaves out a whole turn.",

@@ -5,10 +5,11 @@ from difflib import SequenceMatcher
 from typing import Literal
 
 from tokenkiln.base.differences import shared_start
+from tokenkiln.base.scripts import UNSPACED
 from tokenkiln.records.rows import Row, as_json, dump_json
 
 Run = tuple[Literal["same", "old", "new"], str]
-_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]| ?\w+|\s+|.", re.DOTALL)
+_WORD = re.compile(rf"{UNSPACED.pattern}| ?\w+|\s+|.", re.DOTALL)
 _CONTEXT, _COMPARED, _MOST_RUNS = 60, 1500, 24
 
 

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tokenkiln.chat.read.reader import ChatReader
 from tokenkiln.records.layers import Layer
 from tokenkiln.records.views import View
 from tokenkiln.sources.place import Place
+from tokenkiln.sources.row_reader import RowReader, reader_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +18,8 @@ class Piece:
     label: str
     source: Place
     source_index: int
+    chat: ChatReader
+    """How its rows are read, if they are conversations."""
     split_by: str | None = None
     """The column whose value decides the split. Without one, the content does."""
     kept_columns: tuple[str, ...] | None = ()
@@ -26,6 +30,10 @@ class Piece:
     def size(self) -> int:
         """Of the shard that was loaded, for progress bars."""
         return (self.layers[0].before if self.layers else self.view).shard.size
+
+    @property
+    def reader(self) -> RowReader:
+        return reader_of(self.view, self.chat)
 
     def under(self, layer: Layer) -> "Piece":
         return replace(self, view=layer.after, layers=(*self.layers, layer))

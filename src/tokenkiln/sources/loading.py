@@ -25,9 +25,10 @@ from tokenkiln.records.rows import (
     too_large,
 )
 from tokenkiln.records.shards import FILE_STRIDE, LINE_NUMBER, Shard
-from tokenkiln.sources.fields import SURVEYED_ROWS, reading_of, survey_columns
+from tokenkiln.records.views import Holds
+from tokenkiln.sources.bad_row_check import looks_bad
+from tokenkiln.sources.fields import SURVEYED_ROWS, reading_of, survey_columns, widest
 from tokenkiln.sources.reader import Reader
-from tokenkiln.sources.screening import looks_bad
 from tokenkiln.store.files import InputFile, RangedPath, digest_bytes, stamp
 from tokenkiln.store.stages import Facts, stage
 from tokenkiln.store.workspace import Entry, changed_while_reading
@@ -44,13 +45,13 @@ class LoadedShard(NamedTuple):
     shard: Shard
     file: str
     """The first of its files. All have the same text column."""
-    columns: dict[str, bool]
-    """Those in the files' first rows, and whether each holds text."""
+    columns: dict[str, Holds]
+    """Those in the files' first rows."""
     lines: int = 0
     looks_bad: bool = False
 
 
-@stage("load", version=4)
+@stage("load", version=5, cost="small")
 def load(
     out: Path,
     files: Sequence[InputFile],
@@ -79,12 +80,12 @@ def load(
 def shards_in(
     entry: Entry, files: Sequence[InputFile], reading: Reading, lines_before: int = 0
 ) -> Iterator[LoadedShard]:
-    facts, own = entry.facts, entry.checksums
-    path = entry.file(_ROWS).path if _ROWS in own else files[0].content.path
+    facts, written = entry.facts, entry.checksums
+    path = entry.file(_ROWS).path if _ROWS in written else files[0].content.path
     shared: dict[str, Any] = {
         "container": facts["container"],
         "max_record_bytes": reading.max_record_bytes,
-        "line_numbers": entry.file(_LINES).path if _LINES in own else None,
+        "line_numbers": entry.file(_LINES).path if _LINES in written else None,
         "files": tuple(file.name for file in files),
     }
     for first_file, columns, cuts in facts["runs"]:
@@ -108,7 +109,7 @@ class _Run:
     first_file: int
     first_row: int
     start: int
-    columns: dict[str, bool] = field(default_factory=dict)
+    columns: dict[str, Holds] = field(default_factory=dict)
 
 
 class _Loading:
@@ -154,8 +155,8 @@ class _Loading:
                 columns = survey_columns(first, untyped=not self.readers[at].is_typed)
                 if columns and runs[-1].columns:
                     runs += [begun] * (reading_of(columns) != reading_of(runs[-1].columns))
-                for name, is_text in columns.items():
-                    runs[-1].columns[name] = is_text or runs[-1].columns.get(name, False)
+                for name, holds in columns.items():
+                    runs[-1].columns[name] = widest([holds, runs[-1].columns.get(name, holds)])
             stops = [*(run.start for run in runs[1:]), rows.tell()]
         sizes = self.reading.shard_bytes, self.reading.max_record_bytes
         with (self.out / _ROWS).open("rb") as written:
@@ -192,7 +193,7 @@ class _Loading:
                 self._add_run(self.out / _ROWS, first_file, cuts(batch for _, batch in alike))
                 # Where a row lies tells something about it, but isn't its text.
                 self.facts["runs"][-1][1] |= {
-                    k: False for k, _ in self.readings[first_file].partition
+                    k: "other" for k, _ in self.readings[first_file].partition
                 }
         scratch.unlink(missing_ok=True)
         if len(self.files) == 1:  # its rows are numbered as they lie
@@ -252,7 +253,7 @@ class _Loading:
         path: Path,
         first_file: int,
         cuts: Iterable[Cut],
-        columns: dict[str, bool] | None = None,
+        columns: dict[str, Holds] | None = None,
     ) -> None:
         """Without `columns`, they are surveyed from the shards."""
         listed, first = [], list[Row]()

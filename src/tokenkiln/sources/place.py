@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 
 from tokenkiln.base.registry import Registry
 from tokenkiln.base.settings import Count, Settings
-from tokenkiln.conversations.meanings import Meanings
+from tokenkiln.chat.read.column_names import Meanings
 from tokenkiln.remote.downloading import Listing
 from tokenkiln.sources.reader import READERS
 

@@ -9,6 +9,7 @@ from tokenkiln.base.registry import Registry
 from tokenkiln.records.account import Account
 from tokenkiln.records.rows import RawRows, Reading
 from tokenkiln.records.shards import Shard
+from tokenkiln.records.views import Holds
 from tokenkiln.remote.urls import file_name
 from tokenkiln.store.files import InputFile
 from tokenkiln.store.keys import Versioned
@@ -44,7 +45,7 @@ class LoadedFile:
     """What a reader that has its own `load` made of a file."""
 
     shards: list[Shard]
-    columns: dict[str, bool]
+    columns: dict[str, Holds]
     """The columns in the file's first rows, and whether each holds text."""
     rows: int = 0
     """Under a limit, how many rows were read, dropped ones included."""

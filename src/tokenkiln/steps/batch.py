@@ -1,6 +1,7 @@
 """What an operation is given: a shard's rows, and the layer to write over them."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,17 +11,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
-from tokenkiln.conversations.walking import Reach
-from tokenkiln.conversations.wording import Record, own_text
+from tokenkiln.chat.read.record_text import Record, own_text
+from tokenkiln.chat.read.text_fields import Reach
 from tokenkiln.records.columns import of_texts, take, to_column, to_mask, with_texts
 from tokenkiln.records.layers import LayerWriter
-from tokenkiln.records.ledger import Ledger
-from tokenkiln.records.loaded import Rows
 from tokenkiln.records.ragged import Array
 from tokenkiln.records.rows import BadRow, Dropped, Row, dump_json, without_nulls
-from tokenkiln.records.views import GROUP, View
-from tokenkiln.steps.forms import Document, Form
-from tokenkiln.steps.rewriting import TextChange, by_line, changed_rows, changed_strings, is_plain
+from tokenkiln.records.rows_in_memory import Rows
+from tokenkiln.records.views import View
+from tokenkiln.sources.row_reader import DocumentReader, RowReader
+from tokenkiln.steps.text_changes import (
+    TextChange,
+    by_line,
+    changed_rows,
+    changed_strings,
+    is_plain,
+)
 from tokenkiln.steps.words import in_parts
 from tokenkiln.store.stages import Facts
 
@@ -33,31 +39,33 @@ _LAYER_BYTES, _ROW_COST = 48 * 2**20, 128
 class Batch(Rows):
     """Positions and masks count the batch's own rows."""
 
-    def __init__(self, out: Path, view: View, form: Form | None, split_by: str | None) -> None:
+    def __init__(
+        self, out: Path, view: View, reader: RowReader | None, split_by: str | None
+    ) -> None:
         super().__init__(view, None if view.readable else np.empty(0, np.int64))
         self.folder, self.layer = out, LayerWriter(out)
         self.facts: Facts = {}
         """For `conclude`. `details` and `warnings` go to the summary."""
-        self._form, self._split_by = form, split_by
+        self._reader, self._split_by = reader, split_by
 
     @property
-    def has_form(self) -> bool:
-        return self._form is not None
+    def has_reader(self) -> bool:
+        return self._reader is not None
 
     @property
-    def form(self) -> Form:
-        assert self._form, "set `reads_text`"
-        return self._form
+    def reader(self) -> RowReader:
+        assert self._reader, "set `reads_text`"
+        return self._reader
 
     @cached_property
     def records(self) -> list[Record]:
         """Asking for them drops the rows that have none, so ask before reading anything else."""
         is_table, records, kept = self.view.shard.container != "jsonl", [], []
-        is_document = isinstance(self.form, Document)
+        is_document = isinstance(self.reader, DocumentReader)
         for index, row in zip(self.indexes.tolist(), self.dicts(), strict=True):
             try:
                 records.append(
-                    self.form.record(without_nulls(row) if is_table and not is_document else row)
+                    self.reader.record(without_nulls(row) if is_table and not is_document else row)
                 )
                 kept.append(index)
             except BadRow as bad:
@@ -71,14 +79,14 @@ class Batch(Rows):
 
     def texts(self, wording: Callable[[Record], str] = own_text) -> list[str]:
         """A document's text, or a conversation's without what many rows share."""
-        if isinstance(self.form, Document):
+        if isinstance(self.reader, DocumentReader):
             return list(self.text_array().to_pylist())
         return list(map(wording, self.records))
 
     def text_array(self) -> pa.Array:
         """`texts` as large strings. It drops the rows that have none, as `records` does."""
-        if isinstance(self.form, Document):
-            texts = self.strings(self.form.field)
+        if isinstance(self.reader, DocumentReader):
+            texts = self.strings(self.reader.field)
             if not texts.null_count:
                 return texts
         return of_texts(list(map(own_text, self.records)))
@@ -131,14 +139,14 @@ class Batch(Rows):
         With no `reach`, it changes every string at any depth, in JSON that a string holds too.
         """
         self.require(columns or ())
-        field = self._form.field if isinstance(self._form, Document) else None
+        field = self._reader.field if isinstance(self._reader, DocumentReader) else None
         more = self.names() if beside is None else beside
         if columns is None and field is None:
             rows = self.dicts()
             depth = Reach.EVERYTHING if reach is None else reach
-            own = [self.form.text_columns(row, depth) for row in rows]
-            others = [[name for name in more if name not in names] for names in own]
-            return self.update(changed_rows(rows, own, change, reach, others))
+            of_text = [self.reader.text_columns(row, depth) for row in rows]
+            others = [[name for name in more if name not in names] for names in of_text]
+            return self.update(changed_rows(rows, of_text, change, reach, others))
         texts = set(columns or filter(None, [field]))
         nested: dict[int, list[str]] = {}
         for name in dict.fromkeys([*(columns or filter(None, [field])), *more]):
@@ -153,9 +161,9 @@ class Batch(Rows):
         if nested:
             indexes, names = self.indexes[sorted(nested)], [nested[at] for at in sorted(nested)]
             rows = Rows(self.view, indexes).dicts()
-            own = [[name for name in row if name in texts] for row in names]
+            of_text = [[name for name in row if name in texts] for row in names]
             others = [[name for name in row if name not in texts] for row in names]
-            self._write_rows(indexes, changed_rows(rows, own, change, reach, others))
+            self._write_rows(indexes, changed_rows(rows, of_text, change, reach, others))
         return None
 
     def keep_lines(
@@ -174,16 +182,16 @@ class Batch(Rows):
             whole = np.flatnonzero(is_emptied & (reason is None))
             return with_texts(new, whole, take(texts, whole))
 
-        if columns is not None or reason is None or not isinstance(self.form, Document):
+        if columns is not None or reason is None or not isinstance(self.reader, DocumentReader):
             return self.rewrite(shortened, columns)
-        texts, form = self.text_array(), self.form
+        texts, reader = self.text_array(), self.reader
         new, is_emptied = by_line(texts, is_kept)
         self.drop(reason, is_emptied)
         at, new = changed_strings(texts, np.arange(len(texts)), lambda _: new)
-        if "." not in form.field:
-            return self.layer.write(form.field, self.indexes[at], new)
+        if "." not in reader.field:
+            return self.layer.write(reader.field, self.indexes[at], new)
         rows = Rows(self.view, self.indexes[at]).dicts()
-        return self._write_rows(self.indexes[at], list(map(form.holding, rows, new.to_pylist())))
+        return self._write_rows(self.indexes[at], list(map(reader.holding, rows, new.to_pylist())))
 
     def until_full(self, results: Iterable[Result]) -> list[Result]:
         """A result for each row, until they fill a layer. Further rows are left to another job."""
@@ -203,7 +211,10 @@ class Batch(Rows):
         made = lists if isinstance(lists, list) else self.until_full(lists)
         counts = np.array(list(map(len, made)), np.int64)
         self.drop(reason, counts == 0)
-        parents, rows = np.repeat(np.arange(len(self)), counts), [r for own in made for r in own]
+        parents, rows = (
+            np.repeat(np.arange(len(self)), counts),
+            [r for children in made for r in children],
+        )
         groups = self._groups()
         self.layer.begin_shard(self.indexes[parents], [groups[at] for at in parents.tolist()])
         self._write_rows(np.arange(len(rows)), rows, parents)
@@ -225,20 +236,18 @@ class Batch(Rows):
 
     def _groups(self) -> list[int | None]:
         """What decides each row's split, which the rows made from it inherit."""
-        groups: list[int | None] = []
-        firsts = self.view.rows(Ledger(), self._split_by) if self._split_by else ()
-        rows = dict(self.view.rows(Ledger())) | dict(firsts)
-        for row in map(rows.__getitem__, self.indexes.tolist()):
-            if GROUP in row or self._split_by:  # a later step may add that column
-                groups.append(row.get(GROUP))
-                continue
-            try:
-                if not self._form:
-                    raise BadRow
-                groups.append(self._form.group(self._form.record(row)))
-            except (BadRow, Dropped):
-                groups.append(xxh3_64_intdigest(dump_json(row, str)))
-        return groups
+        groups = self.groups(self._split_by)
+        if self._split_by or None not in groups:  # a later step may add that column
+            return groups
+
+        def by_content(row: Row) -> int:
+            with suppress(BadRow, Dropped):
+                if self._reader:
+                    return self._reader.group(self._reader.record(row))
+            return xxh3_64_intdigest(dump_json(row, str))
+
+        pairs = zip(groups, self.dicts(), strict=True)
+        return [by_content(row) if group is None else group for group, row in pairs]
 
 
 def _in_each_rows_order(rows: Sequence[Mapping[str, Any]]) -> list[tuple[str, list[int]]]:
@@ -253,7 +262,7 @@ def _in_each_rows_order(rows: Sequence[Mapping[str, Any]]) -> list[tuple[str, li
         if (lists := known.get(names := tuple(row))) is None:
             lists, last = known.setdefault(names, []), -1
             for name in names:
-                last = next((own for own in places.get(name, ()) if own > last), len(columns))
+                last = next((place for place in places.get(name, ()) if place > last), len(columns))
                 if last == len(columns):
                     places.setdefault(name, []).append(last)
                     columns.append((name, []))

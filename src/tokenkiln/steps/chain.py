@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tokenkiln.base.errors import RecipeError
+from tokenkiln.chat.read.reader import ChatReader
 from tokenkiln.records.layers import READABLE, Layer
 from tokenkiln.records.views import GROUP, View
-from tokenkiln.steps.forms import Finder, Form
+from tokenkiln.sources.row_reader import RowReader
 from tokenkiln.steps.step import Operation
 from tokenkiln.store.chains import Chain
 from tokenkiln.store.stages import Facts, Job, stage
@@ -25,13 +26,13 @@ def _holds(facts: Facts, operation: Operation, **_: object) -> bool:
     return operation.holds(facts)
 
 
-@stage("layer", version=4, libraries=("pyarrow",), holds=_holds)
+@stage("layer", version=5, libraries=("pyarrow",), holds=_holds)
 def write_layer(
-    out: Path, view: View, operation: Operation, form: Form | None, split_by: str | None
+    out: Path, view: View, operation: Operation, reader: RowReader | None, split_by: str | None
 ) -> Facts:
     from tokenkiln.steps.batch import Batch
 
-    batch = Batch(out, view, form, split_by)
+    batch = Batch(out, view, reader, split_by)
     operation.apply(batch)
     return batch.close()
 
@@ -44,9 +45,10 @@ class Scan(Operation):
     version = 2
     reads_text = False
     is_quick = True
+    cost = "small"
 
     def apply(self, batch: "Batch") -> None:
-        from tokenkiln.records.loaded import parsed, prototype_of
+        from tokenkiln.records.rows_in_memory import parsed, prototype_of
 
         good, bad = parsed(batch.view.shard)
         np.array(list(good), np.int64).tofile(batch.folder / READABLE)
@@ -73,21 +75,21 @@ class Requiring(Operation):
         batch.require(self.columns)
 
 
-def layer_job(view: View, operation: Operation, finder: Finder | Form, split_by: str | None) -> Job:
+def layer_job(view: View, operation: Operation, chat: ChatReader, split_by: str | None) -> Job:
     """Its key holds the operation, and only the layers that this reads."""
-    if operation.expects_chat and isinstance(finder, Finder):
-        finder = replace(finder, expects_chat=True)
-    form = finder.of(view) if operation.reads_text else None
-    if (operation.makes_rows or operation.may_read_text) and not form:
+    reader = operation.reader(view, chat) if operation.reads_text else None
+    if (operation.makes_rows or operation.may_read_text) and not reader:
         with suppress(RecipeError):
-            form = finder.of(view)
+            reader = operation.reader(view, chat)
     columns = operation.reads(view)
     if columns is not None:
-        columns = [*columns, *(form.reads(view) if form else ())]
+        columns = [*columns, *(reader.reads(view) if reader else ())]
         columns += [GROUP, *filter(None, [split_by])] if operation.makes_rows else []
     narrow = view.only(columns)
     narrow = narrow.unjudged() if operation.is_quick else narrow
-    return write_layer(narrow, operation, form, split_by if operation.makes_rows else None)
+    job = write_layer(narrow, operation, reader, split_by if operation.makes_rows else None)
+    job.cost = operation.cost
+    return job
 
 
 @dataclass
@@ -97,7 +99,7 @@ class Operations(Chain[list[list[Layer]]]):
     view: View
     operations: Sequence[tuple[str, Operation]]
     """Each with the recipe's key of its step."""
-    finder: Finder | Form
+    chat: ChatReader
     split_by: str | None
     label: str
     size: int
@@ -106,7 +108,7 @@ class Operations(Chain[list[list[Layer]]]):
     def follow(self, entry_of: Callable[[Job], Entry]) -> list[list[Layer]]:
         if self.view.readable is not None:
             return self._follow(self.view, self.operations, entry_of)
-        job = write_layer(View(self.view.shard), Scan(), None, None).of_step(Scan.name, "")
+        job = layer_job(View(self.view.shard), Scan(), self.chat, None).of_step(Scan.name, "")
         scan = Layer.over(self.view, entry_of(job.about(self.label, self.size)))
         first, *others = self._follow(scan.after, self.operations, entry_of)
         return [[scan, *first], *others]
@@ -121,7 +123,7 @@ class Operations(Chain[list[list[Layer]]]):
             return [[]]
         (step, operation), parts, stop = operations[0], [], 0
         while stop is not None:
-            job = layer_job(view, operation, self.finder, self.split_by)
+            job = layer_job(view, operation, self.chat, self.split_by)
             job.of_step(operation.name, step, operation.subject).about(self.label, self.size)
             stop = (entry := entry_of(job)).facts["stop"]
             done, view = (view, view) if stop is None else view.divided_at(stop)

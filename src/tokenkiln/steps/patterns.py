@@ -159,6 +159,6 @@ def _members(items: Any, flags: int) -> str:
         escape = _CATEGORIES[name.rpartition("_")[2]]
         source += escape.upper() if "NOT" in name else escape
     negation = "^" * (str(items[0][0]) == "NEGATE")
-    own = regex.compile(f"[{negation}{source}]", flags & (re.IGNORECASE))
-    ascii_ = "".join(rf"\x{code:02x}" for code in range(128) if own.match(chr(code)))
+    compiled = regex.compile(f"[{negation}{source}]", flags & (re.IGNORECASE))
+    ascii_ = "".join(rf"\x{code:02x}" for code in range(128) if compiled.match(chr(code)))
     return rf"[{ascii_}\x{{80}}-\x{{10ffff}}]"

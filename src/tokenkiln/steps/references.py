@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tokenkiln.base.errors import DataError
+from tokenkiln.records.each_row import each_row
 from tokenkiln.records.ledger import Ledger
+from tokenkiln.records.paths import value_at
 from tokenkiln.records.shards import Shard
+from tokenkiln.records.views import View
 from tokenkiln.store.files import UNKEYED
 
 
@@ -20,15 +23,12 @@ class Reference:
 
     def values(self) -> Iterator[Any]:
         """Each row, or its chosen column. A bad row is an error: it could hide a leak."""
-        for index, row in self.shard.rows(_Strict(self)):
-            value: Any = row
-            if self.column:
-                for step in [self.column] if self.column in row else self.column.split("."):
-                    if not isinstance(value, dict) or step not in value:
-                        known = ", ".join(list(row)[:20])
-                        raise self.error(index, f"no field '{self.column}' among {known}")
-                    value = value[step]
-            yield value
+        for index, row, _ in each_row(View(self.shard), _Strict(self)):
+            if self.column and value_at(row, self.column, row) is row:
+                raise self.error(
+                    index, f"no field '{self.column}' among {', '.join(list(row)[:20])}"
+                )
+            yield value_at(row, self.column) if self.column else row
 
     def error(self, index: int, problem: str) -> DataError:
         return DataError(

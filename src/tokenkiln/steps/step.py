@@ -2,20 +2,35 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Protocol, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, model_serializer
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    ValidationInfo,
+    WithJsonSchema,
+    model_serializer,
+)
 
+from tokenkiln.base.errors import RecipeError
+from tokenkiln.base.recipe_files import parse_yaml
 from tokenkiln.base.registry import Registry
 from tokenkiln.base.settings import Settings
+from tokenkiln.base.validation import problems_in
+from tokenkiln.chat.read.reader import ChatReader
 from tokenkiln.models.lanes import Lanes
 from tokenkiln.records.account import Account
 from tokenkiln.records.layers import Layer
 from tokenkiln.records.views import View
 from tokenkiln.sources.place import Place
+from tokenkiln.sources.row_reader import RowReader, reader_of
 from tokenkiln.steps.references import Reference
+from tokenkiln.store.files import FileRef
 from tokenkiln.store.keys import Versioned
-from tokenkiln.store.stages import Facts, Job
+from tokenkiln.store.stages import Cost, Facts, Job
 from tokenkiln.store.workspace import Entry
 
 if TYPE_CHECKING:
@@ -66,19 +81,21 @@ class Operation(Versioned, ABC):
     name: ClassVar[str]
     """Of its stage, in summaries and in the workspace."""
     reads_text: ClassVar[bool] = True
-    """Whether it needs the rows' form. If so, rows that don't have it are bad rows."""
+    """Whether it needs the rows' reader. If so, rows that this can't read are bad rows."""
     may_read_text: ClassVar[bool] = False
-    """Whether it can use the rows' form, and does without where they have none."""
-    expects_chat: ClassVar[bool] = False
-    """Whether it takes every row for a conversation, whatever the flow does."""
+    """Whether it can use the rows' reader, and does without where they are plain columns."""
     is_quick: ClassVar[bool] = False
     """Quick, and safe on any row: it then sees dropped rows too, so no threshold reruns it."""
     makes_rows: ClassVar[bool] = False
+    cost: ClassVar[Cost] = "large"
 
     @property
     def subject(self) -> str:
         """What a message calls it."""
         return self.name
+
+    def reader(self, view: View, chat: ChatReader) -> RowReader:
+        return reader_of(view, chat)
 
     def reads(self, view: View) -> Collection[str] | None:
         """The columns that it reads beside the text. None is all of them."""
@@ -94,6 +111,32 @@ class Operation(Versioned, ABC):
 
     def conclude(self, account: Account, layers: Sequence[Layer]) -> None:
         """Called in the flow's process, with its layer over each shard."""
+
+
+@dataclass(frozen=True)
+class OfColumns(Operation):
+    """Works on some columns, or else on the record."""
+
+    columns: tuple[str, ...] | None
+
+    @property
+    def reads_text(self) -> bool:  # type: ignore[override]
+        return self.columns is None
+
+    def reads(self, view: View) -> Collection[str]:
+        return self.columns or ()
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    """A shard's digests or signatures, and the verdicts that take some of its rows out."""
+
+    entry: Entry
+    verdicts: tuple[FileRef, ...]
+
+    @classmethod
+    def all_of(cls, layers: Sequence[Layer]) -> list["Surveyed"]:
+        return [cls(layer.entry, layer.after.verdicts) for layer in layers]
 
 
 class CorpusOperation(ABC):
@@ -115,6 +158,9 @@ class Step(Settings):
     name: ClassVar[str]
     short: ClassVar[str | None] = None
     """The option that a value which is no mapping stands for."""
+
+    only_judges: ClassVar[bool] = False
+    """Whether it measures or drops each record, and is none the wiser for a pair's other side."""
 
     @classmethod
     def from_recipe(cls, given: Any, context: Any) -> Self:
@@ -157,9 +203,9 @@ class RowStep(Step, Operation):
     libraries: ClassVar[tuple[str, ...]] = ()
     reads_text: ClassVar[bool] = True
     may_read_text: ClassVar[bool] = False
-    expects_chat: ClassVar[bool] = False
     is_quick: ClassVar[bool] = False
     makes_rows: ClassVar[bool] = False
+    cost: ClassVar[Cost] = "large"
 
     def operations(self, run: Run) -> Sequence[Operation | CorpusOperation]:
         return [self]
@@ -179,4 +225,35 @@ class TextStep(RowStep):
         return self.columns or ()
 
 
-STEPS = Registry(Step, "tokenkiln.steps.builtin", "tokenkiln.steps", "step")
+STEPS = Registry(Step, "tokenkiln.steps", "tokenkiln.steps", "step")
+
+
+def parse_step(given: Any, info: ValidationInfo) -> Step:
+    if isinstance(given, Step):
+        return given
+    if callable(given):
+        given = {"use": given}
+    if isinstance(given, str):
+        given = (
+            parse_yaml(given.strip().removeprefix("- "), "The step")
+            if ":" in given
+            else {given.strip(): None}
+        )
+    if not isinstance(given, dict) or len(given) != 1:
+        raise ValueError(
+            "a step is a name, or a mapping with one key, such as `- regex: {pattern: ...}`. "
+            "Put its options under its name, and a dash before each step."
+        )
+    ((name, options),) = given.items()
+    try:
+        return STEPS[str(name)].from_recipe(options, info.context)
+    except ValidationError as error:
+        raise ValueError(f"{name}: {' '.join(problems_in(error))}") from None
+    except RecipeError:
+        raise
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+
+
+# Any, so that each is dumped as its own class; and the run form doesn't grow with the steps.
+AnyStep = Annotated[Any, BeforeValidator(parse_step), WithJsonSchema({})]

@@ -10,6 +10,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from tokenkiln.base.scripts import ALPHABETS, SYLLABARIES
 from tokenkiln.records.hashing import mix
 from tokenkiln.records.ragged import Array, Ragged, offsets_from
 from tokenkiln.records.tables import batch_bounds
@@ -20,16 +21,6 @@ _OVERLAP = 2**14
 _PART_CHARACTERS = 2**17  # so that a part's arrays stay in the processor's cache
 _ROW_CHARACTERS = 32
 _SPACE, _SYMBOL, _MARK, _LETTER, _IDEOGRAPH = range(5)
-_UNSPACED = (
-    (0x0E00, 0x0EFF),  # Thai, Lao
-    (0x1000, 0x109F),  # Myanmar
-    (0x1780, 0x17FF),  # Khmer
-    (0x1950, 0x1AAF),  # the Tai scripts
-    (0x3005, 0x312F),  # kana, bopomofo
-    (0x31F0, 0x9FFF),  # Han
-    (0xA000, 0xA48F),  # Yi
-    (0xF900, 0xFAFF),  # Han again
-)
 _HAN_PLANES = slice(0x20000, 0x40000)
 _WORD_DIVIDERS = [0x0F0B, 0x0F0C, 0x1361]  # Tibetan and Ethiopic punctuation that serves as space
 _VARIATION_SELECTORS = slice(0xFE00, 0xFE10)
@@ -45,10 +36,10 @@ def _kinds() -> Array:
     kinds[: _HAN_PLANES.start] = [
         _SPACE if name == "Cf" else by_category.get(name[0], _SYMBOL) for name in categories
     ]
-    for first, last in _UNSPACED:
+    kinds[_HAN_PLANES] = _LETTER
+    for first, last in (*ALPHABETS, *SYLLABARIES):
         block = kinds[first : last + 1]
         block[block == _LETTER] = _IDEOGRAPH
-    kinds[_HAN_PLANES] = _IDEOGRAPH
     kinds[[*b"\t\n\v\f\r\x85", *_WORD_DIVIDERS]] = kinds[_VARIATION_SELECTORS] = _SPACE
     return kinds
 
@@ -106,7 +97,7 @@ def in_windows(texts: list[str]) -> Iterator[tuple[Array, list[str]]]:
     """Parts in which no text is long, and the position in `texts` that each came from."""
     pieces = [[text] if len(text) <= WINDOW else windows(text) for text in texts]
     owners, at = spread(np.array(list(map(len, pieces)), np.int64))[0], 0
-    for part in in_parts([piece for own in pieces for piece in own]):
+    for part in in_parts([piece for of_text in pieces for piece in of_text]):
         yield owners[at : at + len(part)], part
         at += len(part)
 

@@ -13,7 +13,7 @@ import orjson
 from tokenkiln.store.bucket import ABSENT, Conflict
 from tokenkiln.store.bucket_workspace import BucketWorkspace
 from tokenkiln.store.files import digest_bytes, files_under, read_json, remove
-from tokenkiln.store.items import Item
+from tokenkiln.store.gc_items import Item
 from tokenkiln.store.mirrors import trim_mirror
 from tokenkiln.store.workspace import Workspace
 

@@ -16,7 +16,7 @@ from tokenkiln.base.errors import RecipeError
 from tokenkiln.store.answer_files import FOLDER, BucketAnswers, FolderAnswers
 from tokenkiln.store.bucket_workspace import BucketWorkspace
 from tokenkiln.store.files import digest_bytes
-from tokenkiln.store.items import Item
+from tokenkiln.store.gc_items import Item
 from tokenkiln.store.locks import locked
 from tokenkiln.store.workspace import Workspace
 

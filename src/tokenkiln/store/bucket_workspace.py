@@ -65,7 +65,9 @@ class BucketWorkspace(Workspace):
         now, times = listed.pop(probe).modified, dict[str, list[float]]()
         for name, stored in listed.items():
             times.setdefault(name.partition("/")[0], []).append(stored.modified)
-        live = {run: min(own) for run, own in times.items() if now - max(own) < LAPSE_SECONDS}
+        live = {
+            run: min(stamps) for run, stamps in times.items() if now - max(stamps) < LAPSE_SECONDS
+        }
         return now, live, [f"runs/{name}" for name in listed if name.partition("/")[0] not in live]
 
     def has_other_runs(self) -> bool:
@@ -144,6 +146,6 @@ def _folder(job: Job) -> str:
 def _is_whole(record: dict[str, Any], listed: dict[str, Stored]) -> bool:
     stored = {name: listed.get(f"{record['digest']}/{name}") for name in record["checksums"]}
     return all(
-        own and own.size == record["checksums"][name][0] and own.content == record["tags"][name]
-        for name, own in stored.items()
+        info and info.size == record["checksums"][name][0] and info.content == record["tags"][name]
+        for name, info in stored.items()
     )

@@ -68,9 +68,13 @@ class MirroredPath(RangedPath, PosixPath):
         url, parts = self._address()
         if parts[0] != "cache":
             return None
-        own = "/".join(parts[_ENTRY_PARTS:])
+        within = "/".join(parts[_ENTRY_PARTS:])
         names = _checksums(url, parts[:_ENTRY_PARTS])
-        return [own] if own in names else [n for n in names if not own or n.startswith(f"{own}/")]
+        return (
+            [within]
+            if within in names
+            else [n for n in names if not within or n.startswith(f"{within}/")]
+        )
 
     def _fetch(self, name: str) -> None:
         url, parts = self._address()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Concatenate, Generic, ParamSpec, Self
+from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self
 
 from tokenkiln.base.errors import RecipeError
 from tokenkiln.store.files import digest_json
@@ -14,6 +14,9 @@ from tokenkiln.store.keys import identity, library_versions
 Arguments = ParamSpec("Arguments")
 Facts = dict[str, Any]
 """What a stage returns: a little JSON about the files that it wrote."""
+Cost = Literal["small", "large", "outside"]
+"""`plan` runs small work, in a scratch folder, since later jobs are known only from it. It runs
+large work only to count an LLM's requests, and never outside work: a model, or a user's code."""
 
 
 class Stage(Generic[Arguments]):
@@ -26,8 +29,9 @@ class Stage(Generic[Arguments]):
         libraries: Sequence[str],
         function: Callable[Concatenate[Path, Arguments], Facts],
         holds: Callable[..., bool] | None,
+        cost: Cost,
     ) -> None:
-        self.holds = holds
+        self.holds, self.cost = holds, cost
         self.name, self.version, self.libraries, self.function = name, version, libraries, function
         self._parameters = list(inspect.signature(function).parameters)[1:]
 
@@ -48,6 +52,7 @@ def stage(
     version: int,
     libraries: Sequence[str] = (),
     holds: Callable[..., bool] | None = None,
+    cost: Cost = "large",
 ) -> Callable[[Callable[Concatenate[Path, Arguments], Facts]], Stage[Arguments]]:
     """Make a stage of a module-level function that writes into the folder given first.
 
@@ -57,7 +62,7 @@ def stage(
     Where a job learns of further inputs only as it runs, it lists them in its facts, and
     `holds(facts, **arguments)` says whether an entry is still good.
     """
-    return lambda function: Stage(name, version, libraries, function, holds)
+    return lambda function: Stage(name, version, libraries, function, holds, cost)
 
 
 class Job:
@@ -65,7 +70,7 @@ class Job:
 
     def __init__(self, stage: Stage[...], arguments: dict[str, Any]) -> None:
         self.stage, self.arguments = stage, arguments
-        self.name = stage.name
+        self.name, self.cost = stage.name, stage.cost
         self.label = self.step = self.subject = ""
         self.size = 0
         self.may_be_hollow = False

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from tokenkiln.records.each_row import carried, each_row
 from tokenkiln.records.ledger import Ledger
 from tokenkiln.records.ragged import Array
 from tokenkiln.records.rows import BadRow, as_json, dump_json
 from tokenkiln.records.tables import TableWriter, record_keys, write_lines
-from tokenkiln.records.views import GROUP, View, carried
+from tokenkiln.records.views import View
 from tokenkiln.sources.fields import text_of
 from tokenkiln.store.stages import Facts, stage
 from tokenkiln.tokenizers.encoder import Encoder
@@ -31,7 +32,7 @@ class Documents:
     def batches(self, ledger: Ledger) -> Iterator["Texts"]:
         """The ledger gets the rows that have no text."""
         batch, size = Texts(), 0
-        for index, row in self.view.rows(ledger, self.split_by):
+        for index, row, group in each_row(self.view, ledger, self.split_by):
             try:
                 text = text_of(row, self.field)
             except BadRow as bad:
@@ -42,7 +43,7 @@ class Documents:
                 continue
             batch.indexes.append(index)
             batch.texts.append(text)
-            batch.groups.append(row.get(GROUP))
+            batch.groups.append(group)
             size += len(text) + _ROW_COST
             if size >= _BATCH_CHARACTERS:
                 yield batch
@@ -83,11 +84,11 @@ def tokenize(out: Path, documents: Documents, encoder: Encoder, framing: Framing
     return ledger.close() | writer.close() | {"details": {"engines": engines}}
 
 
-@stage("extract", version=2)
+@stage("extract", version=2, cost="small")
 def extract(out: Path, view: View, field: str, columns: tuple[str, ...] | None) -> Facts:
     """Each document as a line of JSON. Apart from `tokenize`, so a new format tokenises nothing."""
     lines = {}
-    for index, row in view.rows(Ledger(), exact=columns != ()):
+    for index, row, _ in each_row(view, Ledger(), exact=columns != ()):
         try:
             record = carried(row, columns, field) | {"text": text_of(row, field)}
         except BadRow:

@@ -20,8 +20,8 @@ from tokenkiln.tokenizers.engines import (
 from tokenkiln.tokenizers.guard import SAMPLE_FRACTION, encode_mostly_fast, sample_agrees
 from tokenkiln.tokenizers.lexicons import Lexicon
 from tokenkiln.tokenizers.long_texts import STRETCH_CHARACTERS, encode_in_stretches
-from tokenkiln.tokenizers.seams import Seams
 from tokenkiln.tokenizers.spec import TokenizerSpec
+from tokenkiln.tokenizers.split_points import Seams
 from tokenkiln.tokenizers.word_engine import WordEngine
 
 FOLDER = "tokenizer"
@@ -131,8 +131,8 @@ class Tokenizer:
         files = {
             name: file for name, file in prepared.files().items() if name.startswith(f"{FOLDER}/")
         }
-        own = {CONFIG: prepared.file(OWN_CONFIG)} if OWN_CONFIG in prepared.checksums else {}
-        return cls(spec.name, encoder, facts, files, spec.is_as_published, own)
+        changed = {CONFIG: prepared.file(OWN_CONFIG)} if OWN_CONFIG in prepared.checksums else {}
+        return cls(spec.name, encoder, facts, files, spec.is_as_published, changed)
 
     def required_id(self, role: str, otherwise: str) -> int:
         """The id of a role such as `eos`, or an error that offers another setting too."""

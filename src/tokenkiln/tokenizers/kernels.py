@@ -201,8 +201,8 @@ def last_merges(symbols: Array, offsets: Array, keys: Array, merges: Array) -> A
     """For each token: whether its symbols merge into one, and the last merge's parts and rank."""
     found = np.zeros((len(offsets) - 1, 4), np.int32)
     for token in range(len(found)):
-        own = symbols[offsets[token] : offsets[token + 1]].astype(np.int64)
-        count, found[token, 1], found[token, 2], found[token, 3] = _merge(own, keys, merges)
+        of_token = symbols[offsets[token] : offsets[token + 1]].astype(np.int64)
+        count, found[token, 1], found[token, 2], found[token, 3] = _merge(of_token, keys, merges)
         found[token, 0] = count == 1
     return found
 

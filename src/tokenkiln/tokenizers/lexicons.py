@@ -16,7 +16,7 @@ import orjson
 from tokenkiln.records.ragged import Array, Ragged, offsets_from
 from tokenkiln.tokenizers.definition import merges_of
 from tokenkiln.tokenizers.engines import Engine
-from tokenkiln.tokenizers.seams import splitting_steps
+from tokenkiln.tokenizers.split_points import splitting_steps
 
 LEXICON = "lexicon.bin"
 _PLANE = 2**16
@@ -49,11 +49,11 @@ class Lexicon:
         """Which of these words from inside a text it can encode, and their ids."""
         from tokenkiln.tokenizers import kernels
 
-        own = self.arrays
+        arrays = self.arrays
         codes = np.frombuffer("".join(words).encode("utf-32-le"), np.uint32).clip(max=_PLANE - 1)
-        alphabet = (own[name] for name in ("is_plain", "spellings", "bounds", "spacing"))
+        alphabet = (arrays[name] for name in ("is_plain", "spellings", "bounds", "spacing"))
         is_taken, *text = kernels.spell(codes, offsets_from(list(map(len, words))), *alphabet)
-        tables = (array for name, array in own.items() if name.startswith("model."))
+        tables = (array for name, array in arrays.items() if name.startswith("model."))
         return is_taken, Ragged(*getattr(kernels, self.kind)(*text, *tables))
 
 
@@ -68,7 +68,7 @@ def lexicon_of_definition(reference: Any) -> Lexicon | None:
     splitters = {"BertPreTokenizer", "WhitespaceSplit"}
     normalise = tokenizer.normalizer.normalize_str if tokenizer.normalizer else str
     added = [token["content"] for token in definition["added_tokens"] if not token["special"]]
-    taboo = {own.lstrip("▁")[:1] for token in added for own in (token, normalise(token))}
+    taboo = {spelling.lstrip("▁")[:1] for token in added for spelling in (token, normalise(token))}
     if kinds and kinds[0] in splitters:
         from tokenizers import pre_tokenizers
 
@@ -120,15 +120,17 @@ def _speller(normalise: Callable[[str], str], taboo: set[str]) -> Callable[[str]
     def spell(character: str) -> str | None:
         if not is_plain(character) or character in _JOINS_A_NEIGHBOUR:
             return None
-        own = normalise(f"a{character}a")[skipped:-1].replace("▁", " ")
+        normal = normalise(f"a{character}a")[skipped:-1].replace("▁", " ")
         starts_anew = unicodedata.normalize("NFKC", character)[0]
-        return own if is_plain(starts_anew) and taboo.isdisjoint(own) else None
+        return normal if is_plain(starts_anew) and taboo.isdisjoint(normal) else None
 
     return spell
 
 
 def _codes(spell: Callable[[str], str | None]) -> _Spelling:
-    return lambda character: None if (own := spell(character)) is None else list(map(ord, own))
+    return lambda character: (
+        None if (spelled := spell(character)) is None else list(map(ord, spelled))
+    )
 
 
 def _word_piece(model: Mapping[str, Any], spell: _Spelling) -> Lexicon | None:
@@ -158,11 +160,11 @@ def _byte_pairs(
     reference: Engine,
 ) -> Lexicon | None:
     def symbols(character: str) -> list[int] | None:
-        if (own := spell(character)) is None:
+        if (spelled := spell(character)) is None:
             return None
         parts = [
             part
-            for letter in own.replace(" ", "▁")
+            for letter in spelled.replace(" ", "▁")
             for part in (
                 [letter]
                 if letter in ids or not has_bytes
@@ -196,12 +198,15 @@ def _merged_tokens(
     tokens, known = [[0] * 6] * (max(spellings) + 1), dict[str, int]()
     for number, (is_made, left, right, rank) in zip(by_length, found.tolist(), strict=True):
         if is_made:
-            own = "".join(map(chr, spellings[number]))
-            starts = (own[:end] for end in range(len(own) - 1, 0, -1))
+            spelled = "".join(map(chr, spellings[number]))
+            starts = (spelled[:end] for end in range(len(spelled) - 1, 0, -1))
             shorter = next((known[start] for start in starts if start in known), NONE)
             parts = [] if rank == NONE else [tokens[left], tokens[right]]
             is_odd = any(part[IS_ODD] or part[RANK] >= rank for part in parts)
-            tokens[number], known[own] = [left, right, rank, len(own), shorter, is_odd], number
+            tokens[number], known[spelled] = (
+                [left, right, rank, len(spelled), shorter, is_odd],
+                number,
+            )
     made = (
         (*tokens[number][:RANK], tokens[number][RANK] << 32 | number) for number in known.values()
     )
@@ -218,9 +223,11 @@ def _spacing(space: int, reference: Engine) -> list[int]:
 def _lexicon(kind: str, tables: list[Array], spell: _Spelling, spacing: list[int]) -> Lexicon:
     spellings = list(map(spell, map(chr, range(_PLANE))))
     alphabet = {
-        "is_plain": np.array([own is not None for own in spellings]),
-        "spellings": np.array([symbol for own in spellings for symbol in own or ()], np.int32),
-        "bounds": offsets_from([len(own or ()) for own in spellings]),
+        "is_plain": np.array([spelling is not None for spelling in spellings]),
+        "spellings": np.array(
+            [symbol for spelling in spellings for symbol in spelling or ()], np.int32
+        ),
+        "bounds": offsets_from([len(spelling or ()) for spelling in spellings]),
         "spacing": np.array(spacing),
     }
     return Lexicon(kind, alphabet | {f"model.{at}": table for at, table in enumerate(tables)})

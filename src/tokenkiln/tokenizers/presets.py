@@ -58,8 +58,8 @@ def find_preset(wanted: str) -> Preset:
         return _read(Path(wanted))
     if wanted in BUILT_IN:
         return BUILT_IN[wanted]
-    if own := _own_files().get(wanted):
-        return _read(own)
+    if shipped := _own_files().get(wanted):
+        return _read(shipped)
     for preset in _known().values():
         if wanted == str(preset.model_vocab_size):
             return preset

@@ -10,7 +10,7 @@ from tokenkiln.records.ragged import Array, Ragged, offsets_from
 from tokenkiln.tokenizers.engines import Engine
 from tokenkiln.tokenizers.guard import same_ids
 from tokenkiln.tokenizers.lexicons import Lexicon
-from tokenkiln.tokenizers.seams import BEYOND_ASCII, Seams
+from tokenkiln.tokenizers.split_points import BEYOND_ASCII, Seams
 
 _START = b"\xff"
 """Begins each text, and so its first word. UTF-8 has no such byte."""
@@ -74,8 +74,8 @@ class WordEngine:
         pairs: Array = np.ndarray((count,), "<u2", data, start, (1,))
         places = np.flatnonzero(self._between.take(pairs)) + start + 1
         # A mark after an ASCII character may turn it into another, but for a space.
-        own, after, before = data[places], data[places + 1], data[places - 1]
-        is_seam = (after < BEYOND_ASCII) | (after == _START[0]) | (own == _SPACE)
+        at_place, after, before = data[places], data[places + 1], data[places - 1]
+        is_seam = (after < BEYOND_ASCII) | (after == _START[0]) | (at_place == _SPACE)
         wide = np.flatnonzero(before >= BEYOND_ASCII)
         last = _code_before(data, places[wide])
         is_seam[wide] &= self._is_solid[last]
@@ -83,7 +83,7 @@ class WordEngine:
         starts = places[wide] - np.where(last < 0x800, 2, 3)
         is_borne = (data[starts - 1] >= BEYOND_ASCII) & (data[starts - 1] != _START[0])
         is_seam[wide[is_borne]] &= self._is_solid[_code_before(data, starts[is_borne])]
-        return np.asarray(places[is_seam | (own == _START[0])])
+        return np.asarray(places[is_seam | (at_place == _START[0])])
 
     def _ids(self, data: Array, edges: Array) -> Ragged:
         import pyarrow as pa
@@ -119,7 +119,9 @@ class WordEngine:
         if self._lexicon and len(others) >= _FEWEST_FOR_KERNELS:
             is_taken, ids = self._lexicon.encode(_inside(others))
             parts.append(ids)
-            taken, others = (list(compress(others, own.tolist())) for own in (is_taken, ~is_taken))
+            taken, others = (
+                list(compress(others, mask.tolist())) for mask in (is_taken, ~is_taken)
+            )
         ids = Ragged.join([*parts, self._after_anchor(_inside(others))])
         count = len(self._numbers)
         total = self._offsets[count]

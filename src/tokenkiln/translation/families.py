@@ -7,9 +7,9 @@ from pathlib import Path
 
 from tokenkiln.base.errors import RecipeError
 from tokenkiln.store.files import read_json
-from tokenkiln.translation.choices import TranslatorSettings
 from tokenkiln.translation.languages import choose, iso_code
 from tokenkiln.translation.piece_coding import END, load_vocabulary, vocabulary_file
+from tokenkiln.translation.settings import TranslatorSettings
 
 _NLLB_TAG = re.compile(r'"([a-z]{3}_[A-Z][a-z]{3})"')
 _M2M100_TAG = re.compile(r'"__([a-z]{2,3})__"')

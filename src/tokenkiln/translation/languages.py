@@ -49,7 +49,7 @@ def english_name(code: str, key: str) -> str:
         raise RecipeError(f"`{key}`: '{code}' is no language's code. {advice}")
     is_usual = language != "zh" and script == (parse(language) or ("", None))[1]
     keys = [("script", None if is_usual else script), ("region", Language.get(code).territory)]
-    notes = [entries[own]["Description"][0] for own in keys if own in entries]
+    notes = [entries[key]["Description"][0] for key in keys if key in entries]
     return ", ".join([entry["Description"][0].removesuffix(" (macrolanguage)"), *notes])
 
 

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from tokenkiln.base.scripts import UNSPACED
+
 HOLE = "\ufffc"  # Unicode's own stand-in for an object in text
 _URL_CHARACTER = r"[^\s<>\"`()\[\]{}“”«»。，、；！？（）]"
 _URL_PART = rf"(?:{_URL_CHARACTER}|\({_URL_CHARACTER}*\)|\[\w*\]|\{{\w*\}})"
@@ -68,7 +70,6 @@ _PLAIN |= dict.fromkeys("\u200d\u200e\u200f\u2060\u00ad\u061c\ufeff", "")
 _LETTERS = re.compile(r"[^\W\d_]{2}|[^\W\d_\x00-\u052f]")
 _SPACED_WORD = re.compile(r"(?:(?=[\x00-\u052f\u1e00-\u1fff])[\w\u0300-\u036f])+|.", re.DOTALL)
 _JOINED = re.compile(r"[\w/=][\w/-]")
-UNSPACED = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u3000-\u9fff\uff00-\uffef]")
 """Scripts that put no space between words: Thai to Burmese, Khmer, Chinese and Japanese."""
 Lacks = Callable[[str], bool]
 

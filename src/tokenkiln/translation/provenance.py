@@ -6,7 +6,7 @@ from typing import Any
 from tokenkiln.output.card import as_text
 from tokenkiln.store.files import digest_json
 from tokenkiln.store.keys import identity
-from tokenkiln.translation.prompting import LlmSetup
+from tokenkiln.translation.llm import LlmSetup
 from tokenkiln.translation.setup import Setup
 
 
@@ -45,6 +45,6 @@ def remarks_on(setup: Setup | LlmSetup, flagged_rows: int, *, were_dropped: bool
         fate = "were dropped" if were_dropped else "keep those sentences in the source language"
         remarks.append(
             f"{flagged_rows:,} row(s) hold a sentence that the model failed to translate, and "
-            f"{fate}. `flagged.jsonl` lists them."
+            f"{fate}."
         )
     return remarks

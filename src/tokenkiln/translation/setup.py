@@ -9,8 +9,8 @@ from tokenkiln.models.model_files import Model
 from tokenkiln.store.files import UNKEYED
 from tokenkiln.store.stages import Job
 from tokenkiln.store.workspace import Entry, Workspace
-from tokenkiln.translation.choices import TranslatorSettings
 from tokenkiln.translation.families import Direction
+from tokenkiln.translation.settings import TranslatorSettings
 from tokenkiln.translation.weights import convert, find_translator
 
 _BATCH_TOKENS = {"cpu": 2048, "cuda": 8192}

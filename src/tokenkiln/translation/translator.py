@@ -9,20 +9,21 @@ from typing import Any, NamedTuple
 
 from tokenkiln.base.errors import RecipeError
 from tokenkiln.base.home import default_workspace
+from tokenkiln.base.scripts import UNSPACED
 from tokenkiln.base.validation import validate
 from tokenkiln.models.devices import find_devices
 from tokenkiln.models.served_model import identify
 from tokenkiln.store.answers import Answers
 from tokenkiln.store.workspace import Workspace
-from tokenkiln.translation.choices import TranslatorSettings
-from tokenkiln.translation.figures import changed_figure
+from tokenkiln.translation.language_check import Recogniser
 from tokenkiln.translation.languages import iso_code
 from tokenkiln.translation.layout import divide
-from tokenkiln.translation.masking import UNSPACED, Masked, mask
-from tokenkiln.translation.prompting import Llm, LlmSetup, resolve_llm
-from tokenkiln.translation.recognising import Recogniser
+from tokenkiln.translation.llm import Llm, LlmSetup, resolve_llm
+from tokenkiln.translation.masking import Masked, mask
+from tokenkiln.translation.number_check import changed_figure
 from tokenkiln.translation.runtimes import Output, Runtime, load_engine
 from tokenkiln.translation.sentences import Part, around_spans, halves, sentences, trimmed
+from tokenkiln.translation.settings import TranslatorSettings
 from tokenkiln.translation.setup import Setup, require_engines, resolve
 from tokenkiln.translation.wrapping import Prose, unwrap
 
@@ -89,8 +90,10 @@ class Translator:
     def _outline(self, text: str) -> _Outline:
         stretches = divide(text.replace("\ufffd", ""), translate_tables=self.setup.translate_tables)
         divided = [
-            (own, list(self._parts(own.text))) if isinstance(own, Prose) else (Prose(()), [own])
-            for own in unwrap(stretches)
+            (unwrapped, list(self._parts(unwrapped.text)))
+            if isinstance(unwrapped, Prose)
+            else (Prose(()), [unwrapped])
+            for unwrapped in unwrap(stretches)
         ]
         segments = [part for _, parts in divided for part in parts if isinstance(part, Masked)]
         verdicts = self._recogniser.in_target([segment.unspanned for segment in segments])

@@ -6,8 +6,8 @@ from typing import Any
 from tokenkiln.models.model_files import Model, ModelName, reading_weights
 from tokenkiln.store.stages import Facts, stage
 from tokenkiln.store.workspace import Workspace
-from tokenkiln.translation.choices import TranslatorSettings
 from tokenkiln.translation.families import Direction, find_direction
+from tokenkiln.translation.settings import TranslatorSettings
 
 _SMALL_FILES = ["config.json", "*token*.json", "vocab.json", "*.model", "*.spm"]
 
@@ -20,7 +20,7 @@ def find_translator(settings: TranslatorSettings, workspace: Workspace) -> tuple
     return name.with_weights(folder, _SMALL_FILES, workspace), direction
 
 
-@stage("convert", version=1)
+@stage("convert", version=1, cost="outside")
 def convert(out: Path, model: Model, precision: str) -> Facts:
     from ctranslate2.converters import TransformersConverter
 

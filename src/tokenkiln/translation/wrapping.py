@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
+from tokenkiln.base.scripts import UNSPACED
 from tokenkiln.translation.layout import FUNCTION_WORD, Stretch, is_layout
-from tokenkiln.translation.masking import UNSPACED, protected_places
+from tokenkiln.translation.masking import protected_places
 
 _BREAK = re.compile(r"\r?\n[ \t>]*")
 _ENDS = re.compile(r"""[.!?:;…。！？：؟।]["'”’)\]*_]*$""")
@@ -97,7 +98,10 @@ def _paragraph(lines: list[str], breaks: list[str]) -> Iterator[str | Prose]:
     pairs = pairwise(lines)
     if is_sentence or all(len(a) >= _NARROWEST and b[0].islower() for a, b in pairs):
         bare = [line.rstrip(" ") for line in lines[:-1]]
-        gaps = (line[len(own) :] + gap for line, own, gap in zip(lines, bare, breaks, strict=False))
+        gaps = (
+            line[len(stripped) :] + gap
+            for line, stripped, gap in zip(lines, bare, breaks, strict=False)
+        )
         yield Prose((*bare, *lines[-1:]), tuple(gaps))
         return
     for line, separator in zip(lines, [*breaks, ""], strict=True):

@@ -57,9 +57,9 @@ def block_list(out: Path, domains: Entries, words: Entries) -> Facts:
             )
         hashes.append(xxh3_64_intdigest(key.encode()))
     for entry, place in words:
-        if not 0 < len(own := _WORD.findall(entry.casefold())) <= _MOST_WORDS:
+        if not 0 < len(entry_words := _WORD.findall(entry.casefold())) <= _MOST_WORDS:
             raise DataError(f"url_filter's words, {place}: write 1 to {_MOST_WORDS} words.")
-        hashes.append(xxh3_64_intdigest(f" {' '.join(own)}".encode()))
+        hashes.append(xxh3_64_intdigest(f" {' '.join(entry_words)}".encode()))
     np.save(out / HASHES, np.sort(np.array(hashes, np.uint64)))
     return {}
 
@@ -69,7 +69,7 @@ def domain_keys(url: str) -> list[str]:
     host, path = _host_and_path(url[:_LONGEST_URL])
     labels, folders = host.split("."), path.split("/")[1 : _MOST_FOLDERS + 1]
     domains = [".".join(labels[at:]) for at in range(max(0, len(labels) - 16), len(labels))]
-    return ["/".join([own, *folders[:n]]) for own in domains for n in range(len(folders) + 1)]
+    return ["/".join([domain, *folders[:n]]) for domain in domains for n in range(len(folders) + 1)]
 
 
 def word_keys(url: str) -> list[str]:

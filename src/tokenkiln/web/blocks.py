@@ -141,7 +141,9 @@ def read_blocks(document: Document, *, with_menus: bool = False) -> Page:
     title = document.select_one("title")
     about = document.select_one('meta[name=description],meta[property="og:description"]')
     page = Page(title.text if title else "", (about and about.attr("content")) or "")
-    page.is_article, page.is_post = (bool(document.select_one(own)) for own in (_ARTICLE, _POST))
+    page.is_article, page.is_post = (
+        bool(document.select_one(selector)) for selector in (_ARTICLE, _POST)
+    )
     if body := document.select_one("body"):
         body.remove(_NO_TEXT)
         if not with_menus:
@@ -171,8 +173,8 @@ def _attribute_hints(body: Element) -> dict[Element, int]:
         for node in body.select(f"[{attribute}]"):
             names = node.attr(attribute) or ""
             # A heading's id, or a long one, spells the words of a heading.
-            if len(names) < 30 and (own := named_hints(names)) and node.tag not in _HEADINGS:
-                hints[node] = hints.get(node, 0) | own
+            if len(names) < 30 and (hinted := named_hints(names)) and node.tag not in _HEADINGS:
+                hints[node] = hints.get(node, 0) | hinted
     return hints
 
 
@@ -205,12 +207,12 @@ class _Walker:
                 continue
             if type(node) is not Element:
                 continue
-            own = _KINDS.get(tag := node.tag)
-            if own is None or in_code:
+            kind_of_tag = _KINDS.get(tag := node.tag)
+            if kind_of_tag is None or in_code:
                 if tag == "br":
                     self._break_line(kind)
                     continue
-                if own is None and not len(node):
+                if kind_of_tag is None and not len(node):
                     continue
                 if tag == "a" and node.attr("href") is None and _is_anchor(node):
                     tag = "span"
@@ -219,7 +221,7 @@ class _Walker:
                     pieces.append(" ")
                 self.in_link += is_link
                 self.walk(node, kind, depth + 1)
-                if own is not None and pieces and not pieces[-1].endswith("\n"):
+                if kind_of_tag is not None and pieces and not pieces[-1].endswith("\n"):
                     pieces.append("\n")  # a line of highlighted code
                 if len(blocks) > first:
                     self.end_block(kind)
@@ -230,7 +232,7 @@ class _Walker:
                 continue
             if pieces:
                 self.end_block(kind)
-            first, inner = len(blocks), kind if not own and kind > _CODE else own
+            first, inner = len(blocks), kind if not kind_of_tag and kind > _CODE else kind_of_tag
             if tag not in _SHAPING:
                 self.walk(node, inner, depth + 1)
                 if pieces:
@@ -239,7 +241,7 @@ class _Walker:
                 boxes, group, is_list = len(self.boxes), self.group, tag == "ul" or tag == "ol"
                 if tag == "table" or (not self.lists and (is_list or tag == "dl")):
                     self.group = self.groups = self.groups + 1
-                self.in_code, self.lists = own is _CODE, self.lists + is_list
+                self.in_code, self.lists = kind_of_tag is _CODE, self.lists + is_list
                 self.walk(node, inner, depth + 1)
                 if pieces:
                     self.end_block(inner)
@@ -329,9 +331,9 @@ class _Walker:
 
     def _join_row(self, row: Element, first: int, boxes: int) -> None:
         """A row of short cells becomes one block. Empty cells keep their places."""
-        own = self.blocks[first:]
+        within = self.blocks[first:]
         cells = [cell for cell in row.children if type(cell) is Element]
-        if any(map(_lays_out_a_page, own)) or len(own) > 2 * len(cells) or len(cells) < 2:
+        if any(map(_lays_out_a_page, within)) or len(within) > 2 * len(cells) or len(cells) < 2:
             return
         ranges = iter(self._outermost(boxes))
         texts = []
@@ -341,7 +343,7 @@ class _Walker:
         if next(ranges, None):
             return
         joined = Block(" | ".join(texts).strip(), Kind.ROW, 0, 0, 0, 0, 0, "", self.group)
-        for block in own:
+        for block in within:
             joined.linked += block.linked
             joined.strong += block.strong
             joined.links += block.links

@@ -39,11 +39,11 @@ class Layout:
     def __init__(self, page: Page) -> None:
         self.page, self.count = page, len(page.blocks)
         self.texts = [block.text for block in page.blocks]
-        own = [
+        of_block = [
             (len(b.text), b.kind, b.linked, b.strong, b.emphasised, b.links, b.hints)
             for b in page.blocks
         ]
-        self.characters, self.kind, *inline, self.links, self.hints = np.array(own, np.int64).T
+        self.characters, self.kind, *inline, self.links, self.hints = np.array(of_block, np.int64).T
         self.linked, self.strong, self.emphasised = np.minimum(inline / self.characters, 1)
         self._count_characters()
         self.first, self.end, self.box_hints, self.style = np.array(page.boxes, np.int64).T
@@ -142,7 +142,7 @@ def block_features(layout: Layout) -> Array:
     original = np.array([seen.setdefault(text, at) for at, text in enumerate(layout.texts)])
     length, place = _log(size, 2000), np.arange(count)
     is_paragraph = layout.kind == Kind.PARAGRAPH
-    own = [
+    of_element = [
         layout.like_title,
         layout.is_teaser,
         _likeness(layout.texts, layout.page.description),
@@ -201,7 +201,7 @@ def block_features(layout: Layout) -> Array:
         hints,
         [is_aside, _log(clear_before / 100, 100), _log((clear.sum() - clear_before) / 100, 100)],
         [_log(nearer / 50, 100), nearer / (clear.sum() + 1)],
-        own,
+        of_element,
         where,
         of_boxes[:, layout.ancestors].reshape(-1, count),
         alike,

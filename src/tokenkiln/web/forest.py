@@ -49,9 +49,9 @@ class Forest:
         rows, is_set = levels + np.arange(len(levels))[:, None] * LEVELS, levels > 0
         masks, left = self._masks.reshape(-1, trees), np.empty((rows.shape[1], trees), np.uint16)
         for at in range(0, len(left), _BLOCKS_AT_ONCE):
-            own = slice(at, at + _BLOCKS_AT_ONCE)
-            telling = rows[is_set[:, own].any(axis=1), own]  # level 0 rules out no leaf
-            np.bitwise_and.reduce(masks.take(telling, axis=0), axis=0, out=left[own])
+            batch = slice(at, at + _BLOCKS_AT_ONCE)
+            telling = rows[is_set[:, batch].any(axis=1), batch]  # level 0 rules out no leaf
+            np.bitwise_and.reduce(masks.take(telling, axis=0), axis=0, out=left[batch])
         exits = np.bitwise_count(~left & (left - np.uint16(1)))
         places = exits + np.arange(trees, dtype=np.int32) * MOST_LEAVES
         return np.asarray(self._leaves.take(places).sum(axis=1))

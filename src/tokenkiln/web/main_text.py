@@ -108,8 +108,10 @@ def _made_whole(layout: Layout, chances: Array, threshold: Array) -> Array:
     """A list or a table stays or goes as one. Code amid the text stays, and so does its title."""
     groups = np.array([block.group for block in layout.page.blocks])
     if groups.any():
-        own = np.unique(groups, return_inverse=True)[1]
-        means = (np.bincount(own, chances * layout.size) / np.bincount(own, layout.size))[own]
+        numbered = np.unique(groups, return_inverse=True)[1]
+        means = (np.bincount(numbered, chances * layout.size) / np.bincount(numbered, layout.size))[
+            numbered
+        ]
         chances = np.where(groups > 0, means, chances)
     is_kept: Array = chances >= threshold
     holds_text = (np.bincount(layout.holder, is_kept * layout.size) > _SOME_TEXT)[layout.holder]

@@ -28,7 +28,7 @@ _GZIP_OR_ZLIB, _BARE_DEFLATE = 32 + zlib.MAX_WBITS, -zlib.MAX_WBITS
 _CHARSET = re.compile(r"""(?i)charset\s*=\s*["']?([\w.:-]+)""")
 
 
-@stage("extract", version=3, libraries=("fastwarc",))
+@stage("extract", version=3, cost="small", libraries=("fastwarc",))
 def extract(out: Path, span: ArchiveSpan, extraction: Extraction, max_record_bytes: int) -> Facts:
     """The ledger indexes a record by its number in the file."""
     ledger, truncated = Ledger(out), 0

@@ -14,13 +14,13 @@ from tokenkiln.store.stages import Facts, stage
 from tokenkiln.store.workspace import Entry
 from tokenkiln.wiki.cleaner import Cleaner, Style
 from tokenkiln.wiki.definitions import Library, UnforeseenError
-from tokenkiln.wiki.gathering import rows_in
 from tokenkiln.wiki.site import Site
+from tokenkiln.wiki.template_index import rows_in
 from tokenkiln.wiki.whole_sentences import Losses
 
 ARTICLES = "articles.jsonl"
 DEFERRED = "deferred"
-_VERSION = 6
+_VERSION = 7
 _LIBRARIES = ("babel", "opencc", "sentencex", "unicodedata")
 
 

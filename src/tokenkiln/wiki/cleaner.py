@@ -12,7 +12,7 @@ from tokenkiln.wiki.data import read_table
 from tokenkiln.wiki.definitions import Library
 from tokenkiln.wiki.links import Links
 from tokenkiln.wiki.marks import FIXED, HOLE, MISSING
-from tokenkiln.wiki.mending import mend
+from tokenkiln.wiki.punctuation import mend
 from tokenkiln.wiki.sections import cut_closing, outline
 from tokenkiln.wiki.site import CATEGORY, FILE, Site
 from tokenkiln.wiki.table_markup import drop_tables, empty_tables

@@ -89,11 +89,11 @@ def keys_in(wikitext: str, site: Site) -> set[str]:
     return {spelling for key in named for spelling in spellings(key, site)}
 
 
-def write_library(path: Path, own: Iterable[Definition], others: Iterable[Definition]) -> None:
+def write_library(path: Path, local: Iterable[Definition], others: Iterable[Definition]) -> None:
     """The newest of each name in `own`, and from `others` what that lacks."""
     with closing(sqlite3.connect(path)) as database, database:
         database.executescript(f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; {_TABLE}")
-        database.executemany(_INSERT + _IF_NEWER, own)
+        database.executemany(_INSERT + _IF_NEWER, local)
         database.executemany(_INSERT + "NOTHING", others)
 
 

@@ -4,12 +4,13 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
+from tokenkiln.base.scripts import SYLLABARIES, in_brackets
 from tokenkiln.records.rows import Dropped
+from tokenkiln.wiki.boxes import Furniture, bare
 from tokenkiln.wiki.braces import outermost
 from tokenkiln.wiki.definitions import Library
 from tokenkiln.wiki.expanding import Expander, WikiTemplate, marks_disambiguation
 from tokenkiln.wiki.functions import SILENT
-from tokenkiln.wiki.furniture import Furniture, bare
 from tokenkiln.wiki.marks import HOLE, MISSING
 from tokenkiln.wiki.site import Site
 from tokenkiln.wiki.stand_ins import box, disambiguation, note, pointer, sound
@@ -32,7 +33,6 @@ _MID_SENTENCE = re.compile(rf"[^\s.!?=>|{HOLE}] *\n\Z")
 _MID_PHRASE = re.compile(r"(?:\A|\n(?![*#:;|!]))[^\n]* [a-zäöüß]+ *\n\Z")
 """Enough to go on with a capital, as a German noun does."""
 _WORD_BEFORE = re.compile(r"[\w\]'] ")
-_UNSPACED = re.compile("[\u3041-\u9fff]{2}")
 _NOTHING = re.compile(r"(?:\s|\[\[[^\[\]|:]++:[^\[\].]*+\]\])*+")  # or categories, but no picture
 _GOES_ON = re.compile(r" *\n? *(?:([^\W\d_])|[.,;)])")
 _AFTER_STOP = re.compile(rf"(?:[.!?।؟։,;]|{HOLE})[\"'”’»)]*{HOLE}*\Z")
@@ -44,6 +44,7 @@ _BEFORE_ASIDE = re.compile(
 )
 _OWN_TEXT = WikiTemplate("", is_defined=True, stand_in=None)
 """What stands for a function, a magic word or a computed name."""
+_UNSPACED_LETTERS = re.compile(f"[{in_brackets(*SYLLABARIES)}]{{2}}")
 
 
 class Templates:
@@ -102,7 +103,9 @@ class Templates:
             text = remove(text, is_block=is_block)
             if before[-1] not in " (\n" and self._furniture.only_points_at_the_wiki(text):
                 return name, HOLE
-            is_amid_words = _is_word(before, after) or _UNSPACED.fullmatch(before[-1] + after[:1])
+            is_amid_words = _is_word(before, after) or _UNSPACED_LETTERS.fullmatch(
+                before[-1] + after[:1]
+            )
             if self._expander.had_no_case and is_amid_words and _NOTHING.fullmatch(text):
                 return name, MISSING
         if MISSING in text and not _WORD.search(bare(text)) and _is_apart(call, before, after):

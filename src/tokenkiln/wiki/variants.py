@@ -73,10 +73,10 @@ class Variant:
         is_ours = True
         if pairs and "R" not in flags:
             options = dict(zip(map(str.lower, pairs[::2]), pairs[1::2], strict=True))
-            own = next((options[code] for code in self._preferred if code in options), None)
-            wording, is_ours = own or before or pairs[1], own is not None
+            preferred = next((options[code] for code in self._preferred if code in options), None)
+            wording, is_ours = preferred or before or pairs[1], preferred is not None
             content = (wording.partition(";")[0] if before else wording).strip()
-            if own and not before and flags & {"H", "A"} and len(self._rules) < _MOST_RULES:
+            if preferred and not before and flags & {"H", "A"} and len(self._rules) < _MOST_RULES:
                 self._rules |= {word.strip(): content for word in pairs[1::2] if word.strip()}
         if flags & {"H", "T", "-"}:  # rules for the page, which show nothing
             return ""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import sentencex
 
 from tokenkiln.wiki.marks import HOLE, MISSING
-from tokenkiln.wiki.mending import mend
+from tokenkiln.wiki.punctuation import mend
 
 _FIRST_NAME, _MOST_NAMES = 0xF0000, 0xFFFD  # a plane for private use
 _MARK = re.compile(f"{MISSING}([\U000f0000-\U000ffffd]?)")

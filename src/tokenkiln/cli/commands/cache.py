@@ -14,9 +14,9 @@ from tokenkiln.base.errors import RecipeError
 from tokenkiln.cli.recipe_options import AsJson, WorkspaceOption
 
 if TYPE_CHECKING:
-    from tokenkiln.output.sweeping import FolderSweeper
-    from tokenkiln.store.bucket_sweeping import BucketSweeper
-    from tokenkiln.store.items import Item
+    from tokenkiln.store.bucket_gc import BucketSweeper
+    from tokenkiln.store.gc import FolderSweeper
+    from tokenkiln.store.gc_items import Item
     from tokenkiln.store.workspace import Workspace
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
@@ -119,10 +119,11 @@ def gc(
 @contextmanager
 def _opened(given: str | None) -> "Iterator[tuple[Workspace, FolderSweeper | BucketSweeper]]":
     from tokenkiln.base.credentials import granting
-    from tokenkiln.output.sweeping import FolderSweeper
+    from tokenkiln.output.versions import clear_drafts
     from tokenkiln.store.addresses import workspace_at
-    from tokenkiln.store.bucket_sweeping import BucketSweeper
+    from tokenkiln.store.bucket_gc import BucketSweeper
     from tokenkiln.store.bucket_workspace import BucketWorkspace
+    from tokenkiln.store.gc import FolderSweeper
 
     credentials: dict[str, str] = {}
     if given and given.startswith("block://"):
@@ -137,7 +138,7 @@ def _opened(given: str | None) -> "Iterator[tuple[Workspace, FolderSweeper | Buc
         elif given and not store.root.is_dir():
             raise RecipeError(f"There is no workspace at {store.root}. Check --workspace.")
         else:
-            yield store, FolderSweeper(store)
+            yield store, FolderSweeper(store, clear_drafts)
 
 
 def _tally(items: "list[Item]") -> dict[str, int]:

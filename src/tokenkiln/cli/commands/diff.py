@@ -23,8 +23,8 @@ def diff(
 ) -> None:
     """Say which records came, went and changed from one output to another."""
     from tokenkiln.cli.comparisons import print_comparison
+    from tokenkiln.diff.match import compare_outputs
     from tokenkiln.output.dataset import open_dataset
-    from tokenkiln.report.comparing import compare_outputs
 
     comparison = compare_outputs(open_dataset(before), open_dataset(after), by, samples)
     if as_json:

@@ -12,6 +12,6 @@ def register(app: typer.Typer) -> None:
 def init(flow: Annotated[str, typer.Argument(metavar="FLOW", help="Such as pretrain.")]) -> None:
     """Print a commented recipe to start from."""
     from tokenkiln.cli.starter import starter_recipe
-    from tokenkiln.flows.catalog import find_flow
+    from tokenkiln.recipes.catalog import find_flow
 
     print(starter_recipe(flow, find_flow(flow)[1]), end="")

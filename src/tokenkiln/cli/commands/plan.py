@@ -14,7 +14,7 @@ from tokenkiln.cli.recipe_options import (
 )
 
 if TYPE_CHECKING:
-    from tokenkiln.tasks.planning import Plan
+    from tokenkiln.tasks.plan.recipe import Plan
 
 
 def register(app: typer.Typer) -> None:
@@ -30,18 +30,18 @@ def plan(
     """Say what a run would reuse and rebuild, and why."""
     from tokenkiln.base.recipe_files import read_recipe
     from tokenkiln.cli.display import printable
-    from tokenkiln.tasks.planning import plan_run
+    from tokenkiln.tasks.plan.recipe import plan_run
 
     values = read_recipe(recipe, overrides or ())
     flow, checked = load_flow(recipe, values)
     options = load_options(recipe, values, workspace=workspace)
     planned: Plan
     if flow.name == "pipeline":
-        from tokenkiln.flows.pipeline_plan import plan_pipeline
+        from tokenkiln.tasks.plan.pipeline import plan_pipeline
 
         planned = plan_pipeline(checked, options)
         lines = [
-            line for name, own in planned.parts.items() for line in (f"== {name}", *_lines(own))
+            line for name, part in planned.parts.items() for line in (f"== {name}", *_lines(part))
         ]
     else:
         lines = _lines(planned := plan_run(flow, checked, options))

@@ -5,7 +5,6 @@ import os
 import sys
 import time
 from contextlib import ExitStack
-from pathlib import Path
 
 import typer
 
@@ -43,15 +42,12 @@ def run(
     with ExitStack() as stack:
         with early_server():
             from tokenkiln.base.settings import is_url
-            from tokenkiln.cli import head_start
             from tokenkiln.tasks.engine.workers import worker_pool
 
             flags = {"workspace": workspace, "workers": workers, "cluster": cluster}
             options = load_options(recipe, values, **flags)
             if not options.cluster and not is_url(options.workspace or ""):
-                pool = stack.enter_context(worker_pool(options.workers))
-                folder = Path(options.workspace) if options.workspace else None
-                head_start.begin(pool, values, recipe, folder)
+                stack.enter_context(worker_pool(options.workers)).start()
             flow, checked = load_flow(recipe, values)
 
         from tokenkiln.cli.display import print_summary, progress_bars

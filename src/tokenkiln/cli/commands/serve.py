@@ -36,7 +36,7 @@ def serve(
         os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "INFO"
         os.environ["PREFECT_LOGGING_INTERNAL_LEVEL"] = "ERROR"
     from tokenkiln.base.recipe_files import read_recipe
-    from tokenkiln.flows.deploying import default_deployments, recipe_deployment, serve_all
+    from tokenkiln.service.deployments import default_deployments, recipe_deployment, serve_all
 
     flags = {"workspace": workspace, "workers": workers, "cluster": cluster}
     deployments = []

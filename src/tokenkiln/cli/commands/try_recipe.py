@@ -30,7 +30,7 @@ def try_on_a_sample(
     from tokenkiln.base.recipe_files import read_recipe
     from tokenkiln.cli.comparisons import print_trial
     from tokenkiln.recipes.common import Recipe
-    from tokenkiln.tasks.trying import try_recipe
+    from tokenkiln.tasks.trial import try_recipe
 
     values = read_recipe(recipe, overrides or ())
     flow, checked = load_flow(recipe, values)

@@ -13,8 +13,8 @@ def register(app: typer.Typer) -> None:
 
 def verify(dataset: Annotated[str, typer.Argument(metavar="DATASET")]) -> None:
     """Check a data set's checksums and invariants. Exits with 1 on damage."""
-    from tokenkiln.output.opening import fresh_copy
-    from tokenkiln.output.verifying import find_damage
+    from tokenkiln.output.dataset import fresh_copy
+    from tokenkiln.output.verify import find_damage
 
     with fresh_copy(dataset) as folder:
         damage = find_damage(folder)

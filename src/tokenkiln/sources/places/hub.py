@@ -6,7 +6,7 @@ from typing import ClassVar
 from pydantic import Field
 
 from tokenkiln.remote.downloading import Listing
-from tokenkiln.sources.repositories import RepositorySettings, choose_files
+from tokenkiln.sources.files.repositories import RepositorySettings, choose_files
 
 
 class HubSource(RepositorySettings):

@@ -22,7 +22,7 @@ class PathSource(DumpSettings, PageSettings):
         return None if is_url(self.path) else self.path
 
     def locate(self, output: str) -> Listing:
-        from tokenkiln.sources.remote_folders import list_location
+        from tokenkiln.sources.files.remote_folders import list_location
 
         return list_location(self.path, self, output)
 

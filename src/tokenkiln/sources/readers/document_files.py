@@ -14,7 +14,7 @@ from tokenkiln.web.extraction import Extraction
 MAX_DOCUMENT_BYTES = 256 * 2**20
 
 
-class DocumentReader(Reader):
+class DocumentFile(Reader):
     """A file that can't be read is a bad row, so that it doesn't stop a folder."""
 
     is_document = True
@@ -42,7 +42,7 @@ class DocumentReader(Reader):
             yield 1, row | {"text": text}
 
 
-class Markdown(DocumentReader):
+class Markdown(DocumentFile):
     name = "markdown"
     options = ("encoding",)
     suffixes = (".md", ".markdown", ".mdx", ".rst", ".adoc")
@@ -51,7 +51,7 @@ class Markdown(DocumentReader):
         return _as_written(path, reading, reading.max_record_bytes)
 
 
-class Code(DocumentReader):
+class Code(DocumentFile):
     name = "code"
     options = ("encoding",)
     suffixes = tuple(
@@ -132,7 +132,7 @@ class Code(DocumentReader):
 
 
 @dataclass(frozen=True)
-class Html(DocumentReader):
+class Html(DocumentFile):
     name = "html"
     options = ("encoding", "extractor")
     suffixes = (".html", ".htm", ".xhtml")
@@ -152,21 +152,21 @@ class Html(DocumentReader):
         return self.extraction.text(html)
 
 
-class Pdf(DocumentReader):
+class Pdf(DocumentFile):
     name = "pdf"
     options = ()
-    version = 2
+    version = 3
     suffixes = (".pdf",)
     libraries = modules = ("pypdfium2",)
 
     def text(self, path: Path, reading: Reading) -> str:
-        from tokenkiln.web.pdf import pdf_text
+        from tokenkiln.documents.pdf import pdf_text
 
         return pdf_text(_packed(path), reading.max_record_bytes)
 
 
 @dataclass(frozen=True)
-class Docx(DocumentReader):
+class Docx(DocumentFile):
     name = "docx"
     options = ()
     suffixes = (".docx",)
@@ -174,13 +174,13 @@ class Docx(DocumentReader):
     extraction: Extraction = field(default=Extraction("whole"))
 
     def text(self, path: Path, reading: Reading) -> str:
-        from tokenkiln.web.packages import docx_text
+        from tokenkiln.documents.docx_epub import docx_text
 
         return docx_text(_packed(path), self.extraction)
 
 
 @dataclass(frozen=True)
-class Epub(DocumentReader):
+class Epub(DocumentFile):
     name = "epub"
     options = ()
     suffixes = (".epub",)
@@ -188,7 +188,7 @@ class Epub(DocumentReader):
     extraction: Extraction = field(default=Extraction("whole"))
 
     def text(self, path: Path, reading: Reading) -> str:
-        from tokenkiln.web.packages import epub_text
+        from tokenkiln.documents.docx_epub import epub_text
 
         return epub_text(_packed(path), self.extraction)
 

@@ -8,13 +8,14 @@ from typing import Any, Self
 from tokenkiln.base.errors import require_extra
 from tokenkiln.records.account import Account
 from tokenkiln.records.shards import Shard
+from tokenkiln.records.views import Holds
 from tokenkiln.remote.urls import file_name
 from tokenkiln.sources.page_settings import extraction_of
 from tokenkiln.sources.reader import BuildAll, LoadedFile, Reader, SourceFile
 from tokenkiln.store.workspace import Entry
 from tokenkiln.web.extraction import Extraction
 
-_COLUMNS = {"id": False, "url": False, "date": False, "text": True}
+_COLUMNS: dict[str, Holds] = {"id": "other", "url": "other", "date": "other", "text": "text"}
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,13 @@ class WebArchive(Reader):
                 extract(span, self.extraction, file.reading.max_record_bytes).about(
                     f"{file_name(file.input.name)} #{number}", span.size
                 )
-                for file, own in zip(files, spans, strict=True)
-                for number, span in enumerate(own)
+                for file, of_file in zip(files, spans, strict=True)
+                for number, span in enumerate(of_file)
             )
         )
         return [
-            _pages(account, file, list(islice(extracted, len(own))))
-            for file, own in zip(files, spans, strict=True)
+            _pages(account, file, list(islice(extracted, len(span))))
+            for file, span in zip(files, spans, strict=True)
         ]
 
 

@@ -1,0 +1,1 @@
+"""What `tokenkiln serve` deploys."""

@@ -1,0 +1,99 @@
+"""What a view's rows are: documents with a text column, or conversations."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from tokenkiln.base.errors import RecipeError
+from tokenkiln.chat.read.column_names import is_conversation
+from tokenkiln.chat.read.reader import ChatReader
+from tokenkiln.chat.read.record_text import Record
+from tokenkiln.chat.read.text_fields import Reach
+from tokenkiln.records.paths import placed
+from tokenkiln.records.rows import Row
+from tokenkiln.records.tables import record_keys
+from tokenkiln.records.views import Holds, View
+from tokenkiln.sources.fields import TEXT_FIELDS, is_chat, text_field, text_of, widest
+
+
+@dataclass(frozen=True)
+class DocumentReader:
+    """It has the methods by which steps use a ChatReader."""
+
+    field: str
+
+    def record(self, row: Row) -> Record:
+        return {"text": text_of(row, self.field)}
+
+    def reads(self, view: View) -> Collection[str]:
+        return [self.field]
+
+    def text_columns(self, row: Row, reach: Reach = Reach.CONTENT) -> list[str]:
+        return [self.field]
+
+    def holding(self, row: Row, text: str) -> Row:
+        """The column that changes when this becomes the row's text."""
+        return placed(row, self.field, text)
+
+    def content(self, record: Record) -> bytes:
+        return str(record["text"]).encode()
+
+    def group(self, record: Record) -> int:
+        return int(record_keys([0], [self.content(record)])["group"][0])
+
+
+RowReader = DocumentReader | ChatReader
+
+
+def reader_of(view: View, chat: ChatReader) -> RowReader:
+    """`chat` has what the source and the flow say. For plain columns, it raises RecipeError.
+
+    It goes by the view, since a step may have added the text.
+    """
+    columns, field = columns_of(view), chat.field
+    if chat.kind != "any":
+        return chat_reader_of(view, chat)
+    if chat.layout or chat.fields or (field and _holds_turns(field, columns.get(field))):
+        is_made_text = columns.get("text") == "text" and "text" not in view.surveyed
+        return DocumentReader("text") if is_made_text else chat
+    if field is not None or view.count == 0:
+        return chat if field is None and is_chat(columns) else DocumentReader(field or "text")
+    if is_chat(columns):
+        return chat
+    # A column that a step added is a last resort, but for a usual name.
+    given = {k: v for k, v in columns.items() if k in view.surveyed or k in TEXT_FIELDS}
+    return DocumentReader(
+        text_field(given if "text" in given.values() else columns, None, view.file)
+    )
+
+
+def chat_reader_of(view: View, chat: ChatReader) -> ChatReader:
+    named = chat.fields.label if chat.fields else None
+    is_labelled = named != "none" if named else "verdicts" in view.surveyed.values()
+    return replace(chat, is_labelled=is_labelled)
+
+
+def text_column(view: View, chat: ChatReader) -> str:
+    """For the flows that take only documents."""
+    if isinstance(reader := reader_of(view, chat), DocumentReader):
+        return reader.field
+    if view.count == 0:
+        return TEXT_FIELDS[0]
+    raise RecipeError(
+        f"{view.file} is chat data, with the columns {', '.join(list(columns_of(view))[:20])}. Use "
+        "the flow `sft`, make a text column with the step `template`, or set the source's `field`."
+    )
+
+
+def columns_of(view: View) -> dict[str, Holds]:
+    """The file's and the steps'. Measures are left out."""
+    columns = dict(view.surveyed)
+    for overlay in view.overlays:
+        if overlay.is_text and not overlay.is_measure:
+            columns[overlay.column] = widest(["text", columns.get(overlay.column, "text")])
+        elif not overlay.is_measure:
+            columns.setdefault(overlay.column, "other")
+    return columns
+
+
+def _holds_turns(field: str, holds: Holds | None) -> bool:
+    return holds == "turns" or (holds not in (None, "text") and is_conversation([field]))

@@ -1,1 +1,0 @@
-"""A module for each step. The registry finds every `Step` in this folder."""

@@ -1,0 +1,73 @@
+"""The step `chunk`."""
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Self
+
+from pydantic import Field, model_validator
+
+from tokenkiln.base.errors import RecipeError
+from tokenkiln.base.settings import Count
+from tokenkiln.records.views import View
+from tokenkiln.sources.row_reader import DocumentReader
+from tokenkiln.steps.rules import Rule, explain
+from tokenkiln.steps.step import RowStep
+
+if TYPE_CHECKING:
+    from tokenkiln.steps.batch import Batch
+
+# The last end of a paragraph, of a line, of a sentence, and of a word.
+_BREAKS = (r"\n\s*\n", r"\n", r"[.!?؟।][\"”’»)]*\s+|[。！？][」』”]*", r"[\s，、；]")
+_LAST_BREAKS = [re.compile(rf"(?s:.*)(?:{ending})") for ending in _BREAKS]
+_WORD_START = re.compile(r"(?<=[\s。！？，])\S")
+
+
+class Chunk(RowStep):
+    """Cut each document into rows, at paragraphs, or else lines, sentences or words.
+
+    The new rows have the old one's columns, and its side of the split.
+    """
+
+    name = "chunk"
+    short = "max_characters"
+    makes_rows = True
+    max_characters: Count = Field(description="The most that a chunk may have.")
+    overlap: int = Field(0, ge=0, description="How many characters of a chunk the next repeats.")
+    column: str = Field("chunk", description="A new column: the chunk's number, from 0.")
+
+    def reads(self, view: View) -> None:
+        """All of them, which the new rows inherit."""
+
+    def apply(self, batch: "Batch") -> None:
+        if not isinstance(reader := batch.reader, DocumentReader):
+            raise RecipeError(
+                f"{batch.view.file} holds conversations, and `chunk` cuts documents. "
+                "Make a text of each with the step `template` first."
+            )
+        made = (
+            [
+                row | reader.holding(row, piece) | {self.column: number}
+                for number, piece in enumerate(filter(str.strip, self._pieces(text)))
+            ]
+            for text, row in zip(batch.texts(), batch.dicts(), strict=True)
+        )
+        explain(batch, Rule("blank", "It has no text but white space."))
+        batch.expand(made, "blank")
+
+    def _pieces(self, text: str) -> Iterator[str]:
+        """Without an overlap, they join up to the text."""
+        start, most = 0, self.max_characters
+        while len(text) - start > most:
+            earliest, end = start + max(most // 3, self.overlap + most // 4, 1), start + most
+            breaks = (pattern.match(text, earliest - 1, end) for pattern in _LAST_BREAKS)
+            end = next((found.end() for found in breaks if found), end)
+            yield text[start:end]
+            word = _WORD_START.search(text, end - self.overlap, end)
+            start = max(word.start() if word else end - self.overlap, start + 1)
+        yield text[start:]
+
+    @model_validator(mode="after")
+    def _moves_on(self) -> Self:
+        if 2 * self.overlap > self.max_characters:
+            raise ValueError("`overlap` may be half of `max_characters` at most. Lower it.")
+        return self

@@ -1,0 +1,184 @@
+"""Exact duplicates, of rows or lines: digests of each shard, then a range of them at a time."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tokenkiln.records.external_sort import mapped
+from tokenkiln.records.layers import Layer
+from tokenkiln.records.ledger import dropped_indexes
+from tokenkiln.records.ragged import Array
+from tokenkiln.records.rows import as_json, dump_json, without_nulls
+from tokenkiln.records.tables import KEYS, record_keys
+from tokenkiln.sources.row_reader import DocumentReader
+from tokenkiln.steps.dedup.pairs import (
+    PAIRS,
+    PAIRS_FILE,
+    ROW_BITS,
+    Comparing,
+    DropMatched,
+    pairs_of,
+    part_count,
+)
+from tokenkiln.steps.rules import Rule, explain
+from tokenkiln.steps.step import OfColumns, Operation, Run, Surveyed
+from tokenkiln.store.stages import Facts, stage
+from tokenkiln.store.workspace import Entry
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from tokenkiln.steps.batch import Batch
+
+_DIGESTS = "digests.bin"
+
+
+@dataclass(frozen=True)
+class Digests(OfColumns):
+    """A row that has no value in any of the `columns` is no copy."""
+
+    name = "digest"
+    is_quick = True
+
+    def apply(self, batch: "Batch") -> None:
+        if self.columns:
+            batch.require(self.columns)
+            cells = zip(*map(batch.values, self.columns), strict=True)
+            found = {
+                at: plain for at, row in enumerate(cells) if any(plain := list(map(_plain, row)))
+            }
+            keys = record_keys(
+                batch.indexes[list(found)].tolist(), list(map(dump_json, found.values()))
+            )
+        elif isinstance(batch.reader, DocumentReader):
+            keys = _keys_of(batch.text_array())
+            keys["row"] = batch.indexes
+        else:
+            contents = list(map(batch.reader.content, batch.records))
+            keys = record_keys(batch.indexes.tolist(), contents)
+        _store(batch, keys)
+
+
+@dataclass(frozen=True)
+class ExactCopies(Comparing):
+    @property
+    def survey(self) -> Operation:
+        return Digests(self.by)
+
+    def decide(self, run: Run, surveyed: Sequence[Layer]) -> Sequence[Operation]:
+        matches = _matches(run, Surveyed.all_of([*self.against, *surveyed]))
+        words = "It equals an earlier row" + (f" in {', '.join(self.by)}." if self.by else ".")
+        first = len(self.against)
+        return [DropMatched("duplicate", at, matches, words, first) for at in range(len(surveyed))]
+
+
+@dataclass(frozen=True)
+class LineDigests(OfColumns):
+    """Of each different line in the rows that are left."""
+
+    name = "digest_lines"
+
+    def apply(self, batch: "Batch") -> None:
+        found = [np.empty(0, KEYS)]
+
+        def note(lines: "pa.Array", owners: Array) -> Array:
+            found.append(_keys_of(lines.unique()))
+            return np.ones(len(lines), bool)
+
+        batch.keep_lines(note, None, self.columns)
+        keys = np.concatenate(found)
+        keys = keys[np.unique(keys["high"], return_index=True)[1]]
+        keys["row"] = np.arange(len(keys))
+        _store(batch, keys)
+
+
+@dataclass(frozen=True)
+class LineCopies(Comparing):
+    @property
+    def survey(self) -> Operation:
+        return LineDigests(self.by)
+
+    def decide(self, run: Run, surveyed: Sequence[Layer]) -> Sequence[Operation]:
+        shards = [Surveyed(layer.entry, ()) for layer in (*self.against, *surveyed)]
+        matches = _matches(run, shards)
+        numbered = enumerate(surveyed, len(self.against))
+        return [DropLines(self.by, layer.entry, number, matches) for number, layer in numbered]
+
+
+@dataclass(frozen=True)
+class DropLines(OfColumns):
+    name = "dedup"
+    digests: Entry
+    shard: int
+    matches: Sequence[Entry]
+
+    def apply(self, batch: "Batch") -> None:
+        digests = mapped(self.digests, _DIGESTS, KEYS)["high"]
+        is_seen = np.zeros(len(digests), bool)
+        is_seen[pairs_of(self.shard, self.matches)["later"] % 2**ROW_BITS] = True
+
+        def is_new(lines: "pa.Array", owners: Array) -> Array:
+            known = np.searchsorted(digests, _keys_of(lines)["high"])
+            distinct, firsts = np.unique(known, return_index=True)
+            stays = np.zeros(len(lines), bool)
+            stays[firsts] = ~is_seen[distinct]
+            is_seen[distinct] = True
+            return stays
+
+        explain(batch, Rule("duplicate", "Each of its lines stands in an earlier row."))
+        is_document = batch.has_reader and isinstance(batch.reader, DocumentReader)
+        batch.keep_lines(is_new, "duplicate" if is_document or self.columns else None, self.columns)
+
+
+def _plain(cell: Any) -> str:
+    """An id is the same in a CSV file and in JSON."""
+    if cell is None or isinstance(cell, str) or cell != cell:
+        return cell if isinstance(cell, str) else ""
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return dump_json(without_nulls(cell), as_json).decode().strip('"')
+
+
+def _keys_of(texts: "pa.Array") -> Array:
+    _, offsets, data = texts.buffers()
+    bounds = np.frombuffer(offsets, np.int64)[texts.offset :][: len(texts) + 1].tolist()
+    held: Any = memoryview(data or b"")
+    return record_keys(range(len(texts)), [held[start:end] for start, end in pairwise(bounds)])
+
+
+def _store(batch: "Batch", keys: Array) -> None:
+    """Sorted, so that a range of them is one slice of the file."""
+    keys[np.argsort(keys["high"], kind="stable")].tofile(batch.folder / _DIGESTS)
+
+
+def _matches(run: Run, shards: Sequence[Surveyed]) -> list[Entry]:
+    parts = part_count(sum(shard.entry.file(_DIGESTS).size for shard in shards) // KEYS.itemsize)
+    return run.build_all(find_copies(shards, at, parts).about(f"part {at}") for at in range(parts))
+
+
+@stage("find_copies", version=1)
+def find_copies(out: Path, shards: Sequence[Surveyed], part: int, parts: int) -> Facts:
+    """Among the digests in one range, pair each row that is left with the first that equals it."""
+    found = [np.empty(0, KEYS)]
+    for number, shard in enumerate(shards):
+        keys = mapped(shard.entry, _DIGESTS, KEYS)
+        first, end = (
+            bisect_left(keys["high"], 2**64 * at // parts, key=int) for at in (part, part + 1)
+        )
+        mine = keys[first:end][~np.isin(keys["row"][first:end], dropped_indexes(shard.verdicts))]
+        mine["row"] |= number << ROW_BITS
+        found.append(mine)
+    keys = np.concatenate(found)
+    keys = keys[np.lexsort((keys["row"], keys["low"], keys["high"]))]
+    is_copy = np.zeros(len(keys), bool)
+    is_copy[1:] = (keys["high"][1:] == keys["high"][:-1]) & (keys["low"][1:] == keys["low"][:-1])
+    firsts = np.maximum.accumulate(np.arange(len(keys)) * ~is_copy)
+    pairs = np.empty(int(is_copy.sum()), PAIRS)
+    pairs["later"], pairs["earlier"] = keys["row"][is_copy], keys["row"][firsts[is_copy]]
+    pairs[np.argsort(pairs["later"])].tofile(out / PAIRS_FILE)
+    return {"sizes": [len(pairs)]}

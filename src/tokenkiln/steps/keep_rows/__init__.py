@@ -1,0 +1,1 @@
+"""The step `keep`. The name `steps.keep` is the decorator's."""

@@ -1,0 +1,133 @@
+"""The step `redact`."""
+
+import re
+from collections.abc import Collection, Sequence
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+from pydantic import Field
+
+from tokenkiln.records.paths import outer
+from tokenkiln.records.views import View
+from tokenkiln.steps.patterns import Pattern
+from tokenkiln.steps.redact.pii import BARE_PHONE, KINDS, PersonalKind
+from tokenkiln.steps.step import Columns, Listed, RowStep
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from tokenkiln.steps.batch import Batch
+
+KindName = Literal["email", "ip", "phone", "credit_card", "iban", "ssn", "secret"]
+_IDS = re.compile(r"(?i)(.*[_. ])?(u?u?id|isbn|sku|hash|version)")
+_PHONES = re.compile(r"(?i)(.*[_. ])?((tele)?phone|tel|mobile|fax)([_ ]?(number|no))?s?")
+_NAMED = {
+    "phone": _PHONES,
+    "ssn": re.compile(r"(?i)(.*[_. ])?(ssn|social[_ ]?security([_ ]?(number|no))?)"),
+    "credit_card": re.compile(r"(?i)(.*[_. ])?(credit[_ ]?card|card|cc)([_ ]?(number|no|num))?"),
+}
+_NUMBER = re.compile(r"\+?\(?\d[\d ().-]{5,22}\d")
+
+
+class Redact(RowStep):
+    """Replace personal data and secrets by placeholders, such as `<EMAIL>`, in every column."""
+
+    name = "redact"
+    short = "kinds"
+    version = 3
+    libraries = ("regex",)
+    reads_text = False
+    is_quick = True
+    kinds: Listed[KindName] = Field(
+        list(get_args(KindName)), min_length=1, description="What to look for."
+    )
+    columns: Columns | None = Field(None, description="Only these columns. By default, all.")
+    replacement: str = Field("<{KIND}>", description="{KIND} is the kind's name, in capitals.")
+
+    def reads(self, view: View) -> Collection[str]:
+        return self.columns or view.content_columns
+
+    def apply(self, batch: "Batch") -> None:
+        batch.require(self.columns or ())
+        hidden = self._hide_numbers(batch)
+        by_kinds: dict[tuple[tuple[str, PersonalKind], ...], list[str]] = {}
+        for column in self.columns or batch.names():
+            if column not in hidden:
+                by_kinds.setdefault(self._kinds_in(column), []).append(column)
+        for kinds, columns in by_kinds.items():
+            batch.rewrite(partial(self._redacted, kinds), columns, reach=None)
+
+    def _hide_numbers(self, batch: "Batch") -> set[str]:
+        """A number says what it is only by its column or key. Returns the columns that had one."""
+        from tokenkiln.steps.text_changes import changed_rows
+
+        chosen = map(outer, self.columns or ())
+        names = {
+            name
+            for name in [*chosen, *(self.columns or batch.names())]
+            if _kind_named(name) or not batch.is_flat(name)
+        }
+        rows = batch.dicts(names) if names else []
+        found = [
+            {
+                k: self._in_numbers(k, v)
+                for k, v in row.items()
+                if k in names and _may_hold_number(v)
+            }
+            for row in rows
+        ]
+        changed = {
+            k
+            for row, new in zip(rows, found, strict=True)
+            for k in new
+            if new[k] is not row[k] and repr(new[k]) != repr(row[k])
+        }
+        for column in sorted(changed):
+            cells = [
+                {column: new.get(column, row[column])} if column in row else {}
+                for row, new in zip(rows, found, strict=True)
+            ]
+            change = partial(self._redacted, self._kinds_in(column))
+            after = changed_rows(cells, [[column]] * len(cells), change, None, [[]] * len(cells))
+            batch.update([old | new for old, new in zip(cells, after, strict=True)])
+        return changed
+
+    def _in_numbers(self, key: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: self._in_numbers(str(name), inner) for name, inner in value.items()}
+        if isinstance(value, list):
+            return [self._in_numbers(key, item) for item in value]
+        if (kind := _kind_named(key)) in self.kinds and _NUMBER.fullmatch(str(value)):
+            return self.replacement.replace("{KIND}", str(kind).upper())
+        return value
+
+    def _kinds_in(self, column: str) -> tuple[tuple[str, PersonalKind], ...]:
+        """An id may be an address, but its digits only happen to look like anything else."""
+        kinds = [(name, kind) for name, kind in KINDS.items() if name in self.kinds]
+        if not self.columns and _IDS.fullmatch(column):
+            return tuple(each for each in kinds if each[0] in ("email", "secret"))
+        is_phone = "phone" in self.kinds and _PHONES.fullmatch(column)
+        return (*kinds, ("phone", BARE_PHONE)) if is_phone else tuple(kinds)
+
+    def _redacted(self, kinds: Sequence[tuple[str, PersonalKind]], texts: "pa.Array") -> "pa.Array":
+        from tokenkiln.steps.text_changes import in_lines
+
+        for name, kind in kinds:
+            new = partial(_hidden, kind, self.replacement.replace("{KIND}", name.upper()))
+            change = partial(Pattern(kind.pattern, kind.sieve).replaced_in, new=new)
+            # Only a private key runs over several lines.
+            texts = change(texts) if name == "secret" else in_lines(texts, kind.sieve, change)
+        return texts
+
+
+def _may_hold_number(value: Any) -> bool:
+    return not isinstance(value, str | bool | None)
+
+
+@lru_cache(4096)
+def _kind_named(key: str) -> str | None:
+    return next((kind for kind, names in _NAMED.items() if names.fullmatch(key.strip())), None)
+
+
+def _hidden(kind: PersonalKind, placeholder: str, match: Any) -> str:
+    return placeholder if kind.is_real(match) else match[0]

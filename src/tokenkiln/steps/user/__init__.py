@@ -1,0 +1,1 @@
+"""The step `use`: a user's own functions."""

@@ -1,0 +1,1 @@
+"""The steps `gopher`, `c4` and `fineweb`."""

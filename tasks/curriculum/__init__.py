@@ -1,0 +1,1 @@
+"""A curriculum's parts."""

@@ -1,0 +1,1 @@
+"""The run's devices and LLM servers."""

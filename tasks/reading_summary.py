@@ -1,0 +1,89 @@
+"""Saying how each source was read: in the summary, and in the manifest for the next flow."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+
+from tokenkiln.base.errors import RecipeError
+from tokenkiln.base.summary import SourceReading
+from tokenkiln.chat.read.column_names import Meanings
+from tokenkiln.chat.read.column_usage import READING, sum_tallies
+from tokenkiln.chat.read.reader import ChatReader
+from tokenkiln.output.folders import current_folder
+from tokenkiln.output.manifest import MANIFEST, is_dataset
+from tokenkiln.records.account import Account
+from tokenkiln.records.paths import outer
+from tokenkiln.sources.corpus import Corpus, Piece
+from tokenkiln.sources.place import Place
+from tokenkiln.sources.row_reader import DocumentReader, RowReader
+from tokenkiln.store.files import read_json
+from tokenkiln.store.stages import Facts
+
+DOCUMENTS, CONVERSATIONS, COLUMNS = "documents", "conversations", "plain columns"
+
+
+def reader_if_any(piece: Piece) -> RowReader | None:
+    with suppress(RecipeError):
+        return piece.reader
+    return None
+
+
+def note_readers(account: Account, corpus: Corpus) -> None:
+    for index, pieces in groupby(corpus.pieces, lambda piece: piece.source_index):
+        readers = list(map(reader_if_any, pieces))
+        texts = sorted({reader.field for reader in readers if isinstance(reader, DocumentReader)})
+        account.sources[index].reading = SourceReading(
+            layout=", ".join(sorted(set(map(_kind, readers)))),
+            columns={"text": ", ".join(texts)} if texts else {},
+        )
+
+
+def _kind(reader: RowReader | None) -> str:
+    if isinstance(reader, DocumentReader):
+        return DOCUMENTS
+    return CONVERSATIONS if reader else COLUMNS
+
+
+def note_tallies(account: Account, pieces: Sequence[Piece], facts: Sequence[Facts]) -> None:
+    """Which columns made each source's conversations, from the facts of a job over each piece."""
+    for index, group in groupby(zip(pieces, facts, strict=True), lambda pair: pair[0].source_index):
+        own_pieces, own_facts = zip(*group, strict=True)
+        piece, counts = own_pieces[0], account.sources[index]
+        tallies = (each[READING] for each in own_facts)
+        kept = piece.kept_columns
+        heeded = None if kept is None else [*kept, *account.counts.dropped]
+        counts.reading, warnings = sum_tallies(tallies, counts.name, piece.source.fields, heeded)
+        account.warnings += warnings
+
+
+def stated_reading(corpus: Corpus, columns: Sequence[str] | None) -> Facts:
+    """For the manifest: what the rows are, and the keys that a source of this output gets."""
+    readers = [reader_if_any(piece) for piece in corpus.pieces if piece.view.count]
+    stated: Facts = {"rows": ", ".join(sorted(set(map(_kind, readers))))}
+    keys = [_keys(reader) for reader in readers]
+    is_written = columns is None or outer(keys[0].get("field", "")) in ("", *columns)
+    return stated | keys[0] if is_written and keys.count(keys[0]) == len(keys) else stated
+
+
+def _keys(reader: RowReader | None) -> Facts:
+    if not isinstance(reader, ChatReader):
+        return {"field": reader.field} if reader else {}
+    fields = reader.fields and reader.fields.model_dump(exclude_none=True)
+    keys = {"layout": reader.layout, "field": reader.field, "fields": fields}
+    return {key: value for key, value in keys.items() if value}
+
+
+def with_stated_reading(source: Place, chat: ChatReader) -> ChatReader:
+    """An output is read as the run that wrote it read it, unless the source says otherwise."""
+    if not source.local_path or source.field or source.layout or source.fields:
+        return chat
+    folder = Path(source.local_path)
+    if not (folder.is_dir() and is_dataset(folder := current_folder(folder))):
+        return chat
+    stated = read_json(folder / MANIFEST).get("reading", {})
+    if stated.get("rows") == DOCUMENTS and (chat.kind != "any" or stated.get("field") == "text"):
+        return chat
+    fields = Meanings(**stated["fields"]) if "fields" in stated else None
+    return replace(chat, layout=stated.get("layout"), field=stated.get("field"), fields=fields)

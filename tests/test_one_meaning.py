@@ -1,0 +1,315 @@
+"""Steps, translation and encoders read a row alike, and a key is its step."""
+
+import json
+import random
+import re
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tokenkiln
+from tests import toy_translators as toys
+from tests.chat_support import CALL, WEATHER, assistant, chat, chat_tokenizer, shown, turns, user  # noqa: F401
+from tests.support import data_files, documents, read_jsonl, write_jsonl
+from tests.test_pins import SST2
+from tokenkiln.base.errors import DataError, RecipeError
+from tokenkiln.chat.read.reader import ChatReader
+from tokenkiln.chat.read.record_text import whole_text
+from tokenkiln.chat.read.text_fields import Reach, texts_of
+
+S, Q, C, A, R = (f"MARK{name} says this" for name in "SQCAR")
+LAYOUTS = [
+    {"messages": [{"role": "system", "content": S}, *turns(Q, A)]},
+    {"Messages": json.dumps(turns(Q, A)), "system": S},
+    {"dialog": turns(Q, A)},
+    {"dialog": json.dumps(turns(Q, A))},
+    {"conversations": [{"from": "human", "value": Q}, {"from": "gpt", "value": A}], "system": S},
+    {"conversations": [Q, A]},
+    {
+        "contents": [{"role": r, "parts": [{"text": t}]} for r, t in (("user", Q), ("model", A))],
+        "systemInstruction": S,
+    },
+    {"instruction": Q, "input": C, "output": A},
+    {"Question": Q, "Context": [{"title": S, "text": C}], "Answer": A},
+    {"prompt": Q, "response": A, "reasoning": R, "history": [[S, C]]},
+    {"question": Q, "choices": [C, R], "answer": A},
+    {"user": Q, "assistant": A},
+    {"prompt": turns(Q), "completion": [assistant(A)]},
+]
+PAIRS = [
+    {"prompt": Q, "chosen": A, "rejected": R},
+    {"chosen": turns(Q, A), "rejected": turns(Q, R), "prompt": Q},
+    {
+        "chosen": f"\n\nHuman: {Q}\n\nAssistant: {A}",
+        "rejected": f"\n\nHuman: {Q}\n\nAssistant: {R}",
+    },
+    {"prompt": Q, "response_0": R, "response_1": A, "better_response_id": 1},
+    {"messages": turns(Q, A), "rejected_response": R},
+]
+STRAYS = {
+    "source": "MARKX forum",
+    "note": "MARKX is a remark of several words",
+    "meta": {"by": "MARKX"},
+    "options": {"stop": "MARKX", "temperature": 0.7},
+    "documents": [128006, 882],
+    "article": 4711,
+    "paragraph": {"id": "MARKX"},
+    "a": "MARKX",
+    "tags": ["MARKX"],
+}
+
+
+def marks(text):
+    return set(re.findall(r"MARK\w|128006|4711|temperature", text))
+
+
+@settings(max_examples=300)
+@given(
+    st.sampled_from([*LAYOUTS, *PAIRS]),
+    st.sets(st.sampled_from(sorted(STRAYS))),
+    st.randoms(use_true_random=False),
+)
+def test_what_is_seen_and_reached_is_what_is_trained_on(layout, strays, rng):
+    cells = [*layout.items(), *((name, STRAYS[name]) for name in sorted(strays))]
+    rng.shuffle(cells)
+    row, reader = dict(cells), ChatReader("preference" if layout in PAIRS else "sft")
+    trained = marks(json.dumps(reader.example(row, set()).data))
+    assert trained == marks(json.dumps(layout))
+    for each in (reader, ChatReader()):
+        assert marks(whole_text(each.record(row))) == trained
+        for reach in Reach:
+            assert marks(" ".join(texts_of(row, each.text_columns(row, reach), reach))) == trained
+
+
+def sft(direct, tokenizer, rows, **settings):
+    write_jsonl(direct.folder / "a.jsonl", rows)
+    recipe = {
+        "flow": "sft",
+        "sources": ["a.jsonl"],
+        "tokenizer": tokenizer,
+        "chat_template": "chatml",
+    }
+    return direct.call(**recipe | {"formats": ["npy", "jsonl"]} | settings)
+
+
+@pytest.fixture
+def tokenizer(chat_tokenizer):  # noqa: F811
+    return chat_tokenizer
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_redact_reaches_all_that_is_trained_on(direct, tokenizer, layout):
+    row = json.loads(json.dumps(layout | STRAYS).replace("says", "ann@example.org"))
+    sft(direct, tokenizer, [row], steps=["redact"])
+    [text] = shown(direct.out)
+    assert "@" not in text and marks(text) == marks(json.dumps(layout))
+
+
+@pytest.mark.parametrize("source", ["a.jsonl", {"path": "a.jsonl", "field": "dialog"}])
+@pytest.mark.parametrize("spell", [list, json.dumps])
+def test_turns_under_any_name_are_no_duplicates(direct, source, spell):
+    rows = [{"source": "forum", "dialog": spell(turns(f"Q{n}", f"A{n}"))} for n in range(5)]
+    write_jsonl(direct.folder / "a.jsonl", [*rows, rows[0]])
+    assert direct.curate(source, "dedup") == rows
+    assert direct.summary.sources[0].reading.layout == "conversations"
+
+
+def test_a_lone_string_beside_nested_text_is_not_taken_for_the_text(direct):
+    with pytest.raises(RecipeError, match=r"source, one in post.*`field`"):
+        direct.curate(
+            [{"source": "forum", "post": {"body": f"Text {n}"}} for n in range(3)], "dedup"
+        )
+
+
+@pytest.mark.parametrize("flow", ["sft", "curate"])
+@pytest.mark.parametrize("column", ["response", "chosen"])
+def test_decontaminate_sees_all_that_may_be_trained_on(direct, tokenizer, flow, column):
+    question = "Which of these kilns is fired first, when both are cold and the clay is still wet?"
+    write_jsonl(direct.folder / "eval.jsonl", [{"question": question}])
+    clean = {"prompt": "Hi", "response": "One", "chosen": "Two", "rejected": "Three"}
+    rows, steps = [clean | {column: question}, clean], [{"decontaminate": "eval.jsonl"}]
+    if flow == "sft":
+        kept = sft(direct, tokenizer, rows, steps=steps).records.kept
+    else:
+        kept = len(direct.curate(rows, *steps))
+    assert kept == (2 if (flow, column) == ("sft", "chosen") else 1)
+
+
+@pytest.mark.parametrize("method", ["exact", "near"])
+def test_a_row_that_is_not_trained_on_takes_no_other_with_it(direct, tokenizer, method):
+    row = {"prompt": documents(1, words=200)[0], "response": "The same answer"}
+    summary = sft(direct, tokenizer, [row | {"label": False}, row | {"label": True}], dedup=method)
+    assert (summary.records.kept, summary.records.dropped) == (1, {"undesirable": 1})
+
+
+@pytest.mark.parametrize("missing", [{"label": None}, {}, {"label": ""}])
+def test_an_unlabelled_row_among_labelled_ones_is_not_trained_on(direct, tokenizer, missing):
+    rows = [chat("A?", "Yes") | {"label": True}, chat("B?", "No") | missing]
+    assert sft(direct, tokenizer, rows).records.dropped == {"unlabelled": 1}
+    source = {"path": "a.jsonl", "fields": {"label": "none"}}
+    assert sft(direct, tokenizer, rows, sources=[source]).records.kept == 2
+
+
+@pytest.mark.parametrize("with_tools", [True, False])
+def test_the_nulls_that_arrow_adds_are_not_learnt(direct, tokenizer, with_tools):
+    clock = json.loads(
+        json.dumps([WEATHER, CALL]).replace("weather", "clock").replace("city", "zone")
+    )
+    rows = [
+        {"messages": [user("Well?"), assistant("", tool_calls=[call])]}
+        | ({"tools": [tool]} if with_tools else {})
+        for tool, call in ((WEATHER, CALL), clock)
+    ]
+    sft(direct, tokenizer, rows)
+    clean = data_files(direct.out)
+    sft(direct, tokenizer, pa.Table.from_pylist(rows).to_pylist())
+    assert data_files(direct.out) == clean
+
+
+def test_a_null_that_is_meant_stays():
+    call = {"type": "function", "function": {"name": "find", "arguments": {"limit": None}}}
+    row = {"messages": [user("All?"), assistant("", tool_calls=[call])]}
+    assert ChatReader("sft").example(row, set()).data == row
+
+
+def test_a_curriculum_flattens_no_untrained_turn(direct, tokenizer):
+    row = {"messages": [user("One?"), assistant("WRONG", train=False), *turns("Two?", "Right")]}
+    shares = [{"path": "a.jsonl", "sft_rows": 0}]
+    summary = sft(direct, tokenizer, [row], flow="curriculum", sources=[], conversations=shares)
+    assert read_jsonl(direct.out / "pretrain/train/data-00000.jsonl") == [
+        {"text": "One?\n\nTwo?\n\nRight"}
+    ]
+    assert summary.details["untrained_turns_left_out"] == 1
+
+
+def test_curate_writes_one_text_column_that_the_next_flow_finds(direct, tiny_tokenizer):
+    write_jsonl(direct.folder / "b.jsonl", [{"id": 1, "content": "Two"}])
+    write_jsonl(direct.folder / "c.jsonl", [{"title": "T", "body": "Three"}])
+    named = {"path": "c.jsonl", "field": "body"}
+    rows = direct.curate(["One"], sources=["a.jsonl", "b.jsonl", named])
+    assert rows == [{"text": "One"}, {"id": 1, "text": "Two"}, {"title": "T", "text": "Three"}]
+    assert direct.summary.records.added == 0
+    for sources, count in ((["a.jsonl", "b.jsonl", named], 3), ([named], 1)):
+        direct.curate(["One"], sources=sources, formats=["parquet"])
+        assert (
+            direct.call(sources=["out"], tokenizer=tiny_tokenizer, output="next").records.kept
+            == count
+        )
+
+
+def test_an_output_of_conversations_keeps_the_meaning_of_its_columns(direct, tokenizer):
+    write_jsonl(direct.folder / "b.jsonl", [{"q": "Why?", "a": "So.", "response": "Stray"}])
+    direct.curate({"path": "b.jsonl", "fields": {"prompt": "q", "response": "a"}})
+    sft(direct, tokenizer, [], sources=["out"], output="next")
+    assert read_jsonl(direct.folder / "next/train/data-00000.jsonl") == [chat("Why?", "So.")]
+
+
+FUNCTIONS = """
+from tokenkiln.steps import annotate, expand, rewrite
+
+@annotate(reads=["messages"])
+def roles(row):
+    return {"roles": [turn["role"] for turn in row["messages"]]}
+
+@rewrite
+def shout(row):
+    row["messages"][-1]["content"] = "LOUD"
+    return row
+
+@rewrite
+def go_on(row):
+    return {"messages": [*row["messages"], {"role": "user", "content": "More?"}]}
+
+@expand
+def twice(row):
+    last = row["messages"][-1]
+    return [{**row, "messages": [*row["messages"][:-1], last | {"content": n}]} for n in "12"]
+"""
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_function_reads_and_writes_messages_in_any_layout(direct, layout):
+    (direct.folder / "mine.py").write_text(FUNCTIONS)
+    read = ChatReader().messages
+    *before, last = read(layout)
+    [row] = direct.curate([layout], {"use": "mine.py:roles"})
+    assert row == layout | {"roles": [turn["role"] for turn in read(layout)]}
+    [row] = direct.curate([layout], {"use": "mine.py:shout"})
+    assert read(row) == [*before, last | {"content": "LOUD"}] and A not in json.dumps(row)
+    [row] = direct.curate([layout], {"use": "mine.py:go_on"})
+    assert read(row) == [*before, last, user("More?")]
+    rows = direct.curate([layout], {"use": "mine.py:twice"})
+    assert [read(row) for row in rows] == [[*before, last | {"content": n}] for n in "12"]
+
+
+def test_a_pair_takes_new_texts_and_refuses_new_turns(direct):
+    (direct.folder / "mine.py").write_text(FUNCTIONS)
+    assert direct.curate(PAIRS[:1], {"use": "mine.py:shout"}) == [PAIRS[0] | {"chosen": "LOUD"}]
+    with pytest.raises(DataError, match=r"line 1.*can't hold"):
+        direct.curate(PAIRS[:1], {"use": "mine.py:go_on"})
+
+
+@pytest.mark.parametrize(
+    "flow", ["pretrain", "sft", "preference", "unpaired", "prompts", "curriculum"]
+)
+def test_a_key_is_its_step_and_a_threshold_tokenises_nothing(direct, tokenizer, flow):
+    texts = documents(90, words=25)
+    rows = [
+        {"prompt": texts[n], "chosen": texts[n + 30], "rejected": texts[n + 60]} for n in range(30)
+    ]
+    rows += [rows[0], rows[1] | {"rejected": "Other"}, rows[2] | {"prompt": texts[2] + " more"}]
+    rows = [" ".join(row.values()) for row in rows] if flow == "pretrain" else rows
+    write_jsonl(direct.folder / "eval.jsonl", [{"question": text} for text in texts[3:9]])
+    recipe = {"flow": flow, "test_fraction": 0.2}
+    if flow == "curriculum":
+        recipe |= {"sources": [], "conversations": [{"path": "a.jsonl", "sft_fraction": 0.5}]}
+
+    def run(**settings):
+        if flow != "pretrain":
+            return sft(direct, tokenizer, rows, **recipe | settings)
+        source = write_jsonl(direct.folder / "a.jsonl", rows)
+        return direct.call(sources=[source], tokenizer=tokenizer, **recipe | settings)
+
+    def data():
+        return {name: held for name, held in data_files(direct.out).items() if "-0000" in name}
+
+    keys = {"decontaminate": ["eval.jsonl"], "filters": {"min_words": 40}, "dedup": "near"}
+    by_key, files = run(**keys).records, data()
+    length = [{"measure": ["words"]}, {"keep": {"words": {"min": 40}}}]
+    by_step = run(steps=[{"decontaminate": "eval.jsonl"}, *length, {"dedup": "near"}]).records
+    by_step.dropped["too_short"] = by_step.dropped.pop("words")
+    assert (by_step, data()) == (by_key, files)
+    assert {"contaminated", "too_short"} <= set(by_key.dropped)
+    summary = run(**keys | {"filters": {"min_words": 60}})
+    assert summary.stages["tokenize"].built == 0 and summary.records.kept < by_key.kept
+    assert {"decontaminate", "filters", "dedup"} <= {step.key for step in summary.steps}
+
+
+@pytest.mark.parametrize("flow", ["curate", "sft"])
+def test_translate_is_a_step_among_others(direct, tokenizer, tmp_path_factory, flow):
+    rng = random.Random(0)
+    rows = [{"prompt": toys.sentence(rng), "response": toys.sentence(rng)} for _ in range(6)]
+    translator = {
+        "target_language": "sk",
+        "model": toys.shared_nllb(tmp_path_factory),
+        "devices": ["cpu"],
+    }
+    source = write_jsonl(direct.folder / "once.jsonl", rows)
+    direct.call(flow="translate", sources=[source], formats=["jsonl"], output="alone", **translator)
+    alone = read_jsonl(direct.folder / "alone/train/data-00000.jsonl")
+    assert alone and all(row not in rows for row in alone)
+    steps = [{"translate": translator}, "dedup", {"score": SST2}]
+    if flow == "curate":
+        found = direct.curate(rows * 2, *steps)
+        assert [{name: row[name] for name in rows[0]} for row in found] == alone
+    else:
+        sft(direct, tokenizer, rows * 2, steps=steps, keep_columns=["score"])
+        found = read_jsonl(direct.out / "train/data-00000.jsonl")
+        assert sorted(str(row["messages"]) for row in found) == sorted(
+            str(turns(*row.values())) for row in alone
+        )
+    assert all(0 <= row["score"] <= 1 for row in found)
+    assert "machine-translated" in (direct.out / "README.md").read_text()
+    assert tokenkiln.open(direct.out).manifest["translation"]["target_language"] == "slk_Latn"

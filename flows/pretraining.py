@@ -10,10 +10,11 @@ from tokenkiln.sources.corpus import Corpus
 from tokenkiln.tasks.encode import encode_documents
 from tokenkiln.tasks.engine.flow import kiln_flow
 from tokenkiln.tasks.engine.kiln import Kiln, open_kiln
-from tokenkiln.tasks.publish.assemble import Product, publish, write_formats
+from tokenkiln.tasks.publish.assemble import Product, publish
 from tokenkiln.tasks.shuffle import shuffle_records
 from tokenkiln.tasks.steps import read_sources
 from tokenkiln.tasks.tokenizer import load_tokenizer
+from tokenkiln.tasks.write_tokens import write_formats
 from tokenkiln.text.documents import Framing
 from tokenkiln.tokenizers.encoder import Tokenizer
 

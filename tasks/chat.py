@@ -27,11 +27,12 @@ from tokenkiln.steps.dedup.pairs import part_count
 from tokenkiln.store.stages import Job
 from tokenkiln.tasks.encode import encode_records
 from tokenkiln.tasks.engine.kiln import Kiln
-from tokenkiln.tasks.publish.assemble import Product, write_formats
+from tokenkiln.tasks.publish.assemble import Product
 from tokenkiln.tasks.reading_summary import note_tallies
 from tokenkiln.tasks.shuffle import shuffle_records
 from tokenkiln.tasks.steps import build_layers
 from tokenkiln.tasks.tokenizer import load_tokenizer
+from tokenkiln.tasks.write_tokens import write_formats
 from tokenkiln.tokenizers.encoder import Tokenizer
 
 STAGES = (

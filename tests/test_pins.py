@@ -26,10 +26,9 @@ from tokenkiln.sources.reader import READERS
 from tokenkiln.steps.step import STEPS
 from tokenkiln.store.files import digest_json, files_under, hash_file
 from tokenkiln.store.keys import Versioned
-from tokenkiln.store.locks import locked
 from tokenkiln.store.workspace import RECORD, Workspace
 
-PINS = FIXTURES / "pins.json"
+PINS = FIXTURES / "pins"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 TOKENIZER = "data/tiny-tokenizer.json"
@@ -357,14 +356,12 @@ def test_bytes_change_only_with_a_version(direct, tmp_path_factory, monkeypatch,
         found["stages"] = {"all": {"version": versions, "files": digest}}
     for stage in UNPINNED.get(name, ()):
         found["stages"].pop(stage, None)
-    with locked(tmp_path_factory.getbasetemp().parent / "pins.lock"):
-        pins = json.loads(PINS.read_text())
-        pinned = pins.get(name, {})
-        stage = unversioned_change(pinned.get("stages", {}), found["stages"])
-        assert not stage, f"The bytes of `{stage}` have changed. Raise its version."
-        if os.environ.get("TOKENKILN_PIN"):
-            pins = dict(sorted((pins | {name: (pinned := found)}).items()))
-            PINS.write_text(json.dumps(pins, indent=1) + "\n")
+    pin = PINS / f"{name}.json"
+    pinned = json.loads(pin.read_text()) if pin.exists() else {}
+    stage = unversioned_change(pinned.get("stages", {}), found["stages"])
+    assert not stage, f"The bytes of `{stage}` have changed. Raise its version."
+    if os.environ.get("TOKENKILN_PIN"):
+        pin.write_text(json.dumps(pinned := found, indent=1) + "\n")
     assert found == pinned
 
 

@@ -1,8 +1,6 @@
-"""The last steps of every flow: writing the formats, and publishing the output folder."""
+"""The last step of every flow: gathering the output folder, and publishing it."""
 
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -11,7 +9,6 @@ from typing import Any
 import orjson
 
 from tokenkiln.base.summary import Summary
-from tokenkiln.formats.export import FORMATS, Export
 from tokenkiln.output.card import render_card
 from tokenkiln.output.destination import Destination
 from tokenkiln.output.edits import CARD, OWN_CARD
@@ -23,11 +20,9 @@ from tokenkiln.report.dropped_rows import DROPPED_ROWS, dropped_row_jobs
 from tokenkiln.report.evidence import Case, without_rows
 from tokenkiln.report.page import REPORT, render_report
 from tokenkiln.report.samples import WrittenSample
-from tokenkiln.report.survey import MEASURED_RECORDS, survey
 from tokenkiln.sources.corpus import Corpus
 from tokenkiln.store.files import FileRef, hash_file, write_json
-from tokenkiln.store.stages import Facts, Job
-from tokenkiln.tasks.engine.intermediates import Transients
+from tokenkiln.store.stages import Facts
 from tokenkiln.tasks.engine.kiln import Kiln
 from tokenkiln.tasks.publish.swap import DROPPED_KIND, Shipment, deliver
 
@@ -53,34 +48,6 @@ class Assembled:
     files: dict[str, FileRef]
     full_report: str
     dropped_rows: list[FileRef]
-
-
-def write_formats(kiln: Kiln, export: Export, formats: Sequence[str]) -> Product:
-    files = dict(export.tokenizer.files)
-    with ThreadPoolExecutor(1) as aside:  # writing one file leaves the other workers idle
-        surveyed = aside.submit(copy_context().run, kiln.build, _survey_of(export))
-        for name in dict.fromkeys(formats):
-            written = Transients(kiln)
-            for entry in FORMATS[name]().write(export, written.build_all):
-                files |= entry.files()
-                kiln.account.note(entry)
-            kiln.written += written.jobs
-    kiln.account.survey = surveyed.result().facts
-    splits = {
-        name: {"records": len(span), "tokens": export.tokens(name)}
-        for name, span in export.splits.items()
-    }
-    tokenizer = {"name": export.tokenizer.name, **export.tokenizer.facts}
-    return Product(export.kind, files, splits, {"tokenizer": tokenizer})
-
-
-def _survey_of(export: Export) -> Job:
-    facts, sample = export.tokenizer.facts, export.splits["train"].records(0, MEASURED_RECORDS)
-    # GPT-2 and its kin name their end token as the unknown one, and never need the latter.
-    is_shared = facts["unk_token_id"] in (facts["eos_token_id"], facts["bos_token_id"])
-    unknown = None if is_shared else facts["unk_token_id"]
-    specials = sorted(facts["special_tokens"].values())
-    return survey(sample, export.tokenizer.encoder, unknown, specials).about("train")
 
 
 def publish(kiln: Kiln, recipe: Recipe, corpus: Corpus, product: Product) -> Summary:

@@ -1,4 +1,4 @@
-"""Exact duplicates, of rows or lines: digests of each shard, then a range of them at a time."""
+"""Exact duplicates, of rows: digests of each shard, then a range of them at a time."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -22,10 +22,8 @@ from tokenkiln.steps.dedup.pairs import (
     ROW_BITS,
     Comparing,
     DropMatched,
-    pairs_of,
     part_count,
 )
-from tokenkiln.steps.rules import Rule, explain
 from tokenkiln.steps.step import OfColumns, Operation, Run, Surveyed
 from tokenkiln.store.stages import Facts, stage
 from tokenkiln.store.workspace import Entry
@@ -35,7 +33,7 @@ if TYPE_CHECKING:
 
     from tokenkiln.steps.batch import Batch
 
-_DIGESTS = "digests.bin"
+DIGESTS = "digests.bin"
 
 
 @dataclass(frozen=True)
@@ -56,12 +54,12 @@ class Digests(OfColumns):
                 batch.indexes[list(found)].tolist(), list(map(dump_json, found.values()))
             )
         elif isinstance(batch.reader, DocumentReader):
-            keys = _keys_of(batch.text_array())
+            keys = keys_of(batch.text_array())
             keys["row"] = batch.indexes
         else:
             contents = list(map(batch.reader.content, batch.records))
             keys = record_keys(batch.indexes.tolist(), contents)
-        _store(batch, keys)
+        store_digests(batch, keys)
 
 
 @dataclass(frozen=True)
@@ -71,68 +69,10 @@ class ExactCopies(Comparing):
         return Digests(self.by)
 
     def decide(self, run: Run, surveyed: Sequence[Layer]) -> Sequence[Operation]:
-        matches = _matches(run, Surveyed.all_of([*self.against, *surveyed]))
+        matches = find_matches(run, Surveyed.all_of([*self.against, *surveyed]))
         words = "It equals an earlier row" + (f" in {', '.join(self.by)}." if self.by else ".")
         first = len(self.against)
         return [DropMatched("duplicate", at, matches, words, first) for at in range(len(surveyed))]
-
-
-@dataclass(frozen=True)
-class LineDigests(OfColumns):
-    """Of each different line in the rows that are left."""
-
-    name = "digest_lines"
-
-    def apply(self, batch: "Batch") -> None:
-        found = [np.empty(0, KEYS)]
-
-        def note(lines: "pa.Array", owners: Array) -> Array:
-            found.append(_keys_of(lines.unique()))
-            return np.ones(len(lines), bool)
-
-        batch.keep_lines(note, None, self.columns)
-        keys = np.concatenate(found)
-        keys = keys[np.unique(keys["high"], return_index=True)[1]]
-        keys["row"] = np.arange(len(keys))
-        _store(batch, keys)
-
-
-@dataclass(frozen=True)
-class LineCopies(Comparing):
-    @property
-    def survey(self) -> Operation:
-        return LineDigests(self.by)
-
-    def decide(self, run: Run, surveyed: Sequence[Layer]) -> Sequence[Operation]:
-        shards = [Surveyed(layer.entry, ()) for layer in (*self.against, *surveyed)]
-        matches = _matches(run, shards)
-        numbered = enumerate(surveyed, len(self.against))
-        return [DropLines(self.by, layer.entry, number, matches) for number, layer in numbered]
-
-
-@dataclass(frozen=True)
-class DropLines(OfColumns):
-    name = "dedup"
-    digests: Entry
-    shard: int
-    matches: Sequence[Entry]
-
-    def apply(self, batch: "Batch") -> None:
-        digests = mapped(self.digests, _DIGESTS, KEYS)["high"]
-        is_seen = np.zeros(len(digests), bool)
-        is_seen[pairs_of(self.shard, self.matches)["later"] % 2**ROW_BITS] = True
-
-        def is_new(lines: "pa.Array", owners: Array) -> Array:
-            known = np.searchsorted(digests, _keys_of(lines)["high"])
-            distinct, firsts = np.unique(known, return_index=True)
-            stays = np.zeros(len(lines), bool)
-            stays[firsts] = ~is_seen[distinct]
-            is_seen[distinct] = True
-            return stays
-
-        explain(batch, Rule("duplicate", "Each of its lines stands in an earlier row."))
-        is_document = batch.has_reader and isinstance(batch.reader, DocumentReader)
-        batch.keep_lines(is_new, "duplicate" if is_document or self.columns else None, self.columns)
 
 
 def _plain(cell: Any) -> str:
@@ -144,20 +84,20 @@ def _plain(cell: Any) -> str:
     return dump_json(without_nulls(cell), as_json).decode().strip('"')
 
 
-def _keys_of(texts: "pa.Array") -> Array:
+def keys_of(texts: "pa.Array") -> Array:
     _, offsets, data = texts.buffers()
     bounds = np.frombuffer(offsets, np.int64)[texts.offset :][: len(texts) + 1].tolist()
     held: Any = memoryview(data or b"")
     return record_keys(range(len(texts)), [held[start:end] for start, end in pairwise(bounds)])
 
 
-def _store(batch: "Batch", keys: Array) -> None:
+def store_digests(batch: "Batch", keys: Array) -> None:
     """Sorted, so that a range of them is one slice of the file."""
-    keys[np.argsort(keys["high"], kind="stable")].tofile(batch.folder / _DIGESTS)
+    keys[np.argsort(keys["high"], kind="stable")].tofile(batch.folder / DIGESTS)
 
 
-def _matches(run: Run, shards: Sequence[Surveyed]) -> list[Entry]:
-    parts = part_count(sum(shard.entry.file(_DIGESTS).size for shard in shards) // KEYS.itemsize)
+def find_matches(run: Run, shards: Sequence[Surveyed]) -> list[Entry]:
+    parts = part_count(sum(shard.entry.file(DIGESTS).size for shard in shards) // KEYS.itemsize)
     return run.build_all(find_copies(shards, at, parts).about(f"part {at}") for at in range(parts))
 
 
@@ -166,7 +106,7 @@ def find_copies(out: Path, shards: Sequence[Surveyed], part: int, parts: int) ->
     """Among the digests in one range, pair each row that is left with the first that equals it."""
     found = [np.empty(0, KEYS)]
     for number, shard in enumerate(shards):
-        keys = mapped(shard.entry, _DIGESTS, KEYS)
+        keys = mapped(shard.entry, DIGESTS, KEYS)
         first, end = (
             bisect_left(keys["high"], 2**64 * at // parts, key=int) for at in (part, part + 1)
         )

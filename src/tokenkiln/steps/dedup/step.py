@@ -10,7 +10,8 @@ from tokenkiln.base.settings import NameOrLocation
 from tokenkiln.models.heads import ENCODER, encoding_head
 from tokenkiln.models.inference import InferenceSettings
 from tokenkiln.sources.specs import ReferenceSource
-from tokenkiln.steps.dedup.exact import ExactCopies, LineCopies
+from tokenkiln.steps.dedup.exact import ExactCopies
+from tokenkiln.steps.dedup.lines import LineCopies
 from tokenkiln.steps.dedup.near import NearCopies
 from tokenkiln.steps.dedup.pairs import Comparing
 from tokenkiln.steps.dedup.semantic import SEMANTIC_THRESHOLD, SemanticCopies

@@ -192,3 +192,15 @@ def test_every_measure_of_a_small_text(direct):
         "repeated_fraction": 0,
         "repeated_line_fraction": 1 / 3,
     }
+
+
+def test_normalize_mends_mojibake_escapes_and_indents(direct):
+    mended = {
+        "cafÃ© â€œoneâ€\x9d\nvoilà, SÃO": "café “one”\nvoilà, SÃO",
+        "Привет, мир".encode().decode("cp1251"): "Привет, мир",
+        "«CAFÉ» und „GRUẞ“ für 5 €, „Spaß“": "«CAFÉ» und „GRUẞ“ für 5 €, „Spaß“",
+        "\x1b[1;31mError\x1b(B\x1b[m \x1b]8;;a\x1b\\link": "Error link",
+        "\n    if a:\n        b\n    c\n": "if a:\n    b\nc",
+        "\u3000One\ntwo ": "One\ntwo",
+    }
+    assert after(direct, list(mended), "normalize") == list(mended.values())

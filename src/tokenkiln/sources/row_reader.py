@@ -14,6 +14,9 @@ from tokenkiln.records.tables import record_keys
 from tokenkiln.records.views import Holds, View
 from tokenkiln.sources.fields import TEXT_FIELDS, is_chat, text_field, text_of, widest
 
+FORMAT_COLUMNS = ("path", "is_code")
+"""Those that tell whether a row is a file of code."""
+
 
 @dataclass(frozen=True)
 class DocumentReader:

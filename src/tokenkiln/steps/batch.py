@@ -1,6 +1,6 @@
 """What an operation is given: a shard's rows, and the layer to write over them."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +20,7 @@ from tokenkiln.records.rows import BadRow, Dropped, Row, dump_json, without_null
 from tokenkiln.records.rows_in_memory import Rows
 from tokenkiln.records.views import View
 from tokenkiln.sources.row_reader import DocumentReader, RowReader
+from tokenkiln.steps.code import TextFormat, code_lines, formats_of
 from tokenkiln.steps.text_changes import (
     TextChange,
     by_line,
@@ -32,6 +33,7 @@ from tokenkiln.store.stages import Facts
 
 __all__ = ["Batch", "TextChange", "each_text", "in_parts"]
 Result = TypeVar("Result")
+Label = TypeVar("Label")
 _NAMES_LISTED = 99
 _LAYER_BYTES, _ROW_COST = 48 * 2**20, 128
 
@@ -90,6 +92,18 @@ class Batch(Rows):
             if not texts.null_count:
                 return texts
         return of_texts(list(map(own_text, self.records)))
+
+    def formats(self) -> list[TextFormat]:
+        """For the functions of `steps.code`. The operation must read `FORMAT_COLUMNS`."""
+        return formats_of(self)
+
+    def each_group(self, labels: Sequence[Label]) -> Iterator[Label]:
+        """Each different label, while the batch holds only the rows that have it."""
+        indexes = self.indexes
+        for label in dict.fromkeys(labels):
+            self.indexes = indexes[[of_row == label for of_row in labels]]
+            yield label
+        self.indexes = indexes
 
     def spelling(self, column: str) -> str:
         """The rows' own name for a column, where they have it in one other letter case."""
@@ -171,6 +185,8 @@ class Batch(Rows):
         is_kept: Callable[[pa.Array, Array], Array],
         reason: str | None,
         columns: Collection[str] | None = None,
+        *,
+        spares_code: bool = False,
     ) -> None:
         """Remove lines, as `by_line` does. A document that loses them all is dropped for `reason`.
 
@@ -178,14 +194,18 @@ class Batch(Rows):
         """
 
         def shortened(texts: pa.Array) -> pa.Array:
-            new, is_emptied = by_line(texts, is_kept)
+            new, is_emptied = by_line(texts, is_kept, code_lines(texts) if spares_code else None)
             whole = np.flatnonzero(is_emptied & (reason is None))
             return with_texts(new, whole, take(texts, whole))
 
         if columns is not None or reason is None or not isinstance(self.reader, DocumentReader):
-            return self.rewrite(shortened, columns)
+            for is_code in self.each_group([spares_code and f == "code" for f in self.formats()]):
+                if not is_code:
+                    self.rewrite(shortened, columns)
+            return None
         texts, reader = self.text_array(), self.reader
-        new, is_emptied = by_line(texts, is_kept)
+        is_spared = code_lines(texts, self.formats()) if spares_code else None
+        new, is_emptied = by_line(texts, is_kept, is_spared)
         self.drop(reason, is_emptied)
         at, new = changed_strings(texts, np.arange(len(texts)), lambda _: new)
         if "." not in reader.field:

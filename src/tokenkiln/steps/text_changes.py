@@ -68,14 +68,18 @@ def changed_rows(
     return changes
 
 
-def by_line(texts: pa.Array, is_kept: Callable[[pa.Array, Array], Array]) -> tuple[pa.Array, Array]:
+def by_line(
+    texts: pa.Array, is_kept: Callable[[pa.Array, Array], Array], is_spared: Array | None = None
+) -> tuple[pa.Array, Array]:
     """The texts with only some lines, and which of them lost all that were not blank.
 
     `is_kept` is given the lines that aren't blank, stripped, and the position of each one's text.
+    It isn't given those that `is_spared` marks among all lines.
     """
     lines, owners, filled, stripped = filled_lines(texts)
     stays = np.ones(len(lines), bool)
-    stays[filled] = is_kept(stripped, owners[filled])
+    asked = np.arange(len(filled)) if is_spared is None else np.flatnonzero(~is_spared[filled])
+    stays[filled[asked]] = is_kept(take(stripped, asked), owners[filled[asked]])
     counts = np.bincount(owners[stays], minlength=len(texts))
     lists = pa.LargeListArray.from_arrays(
         of_numpy(np.append(0, np.cumsum(counts))), lines.filter(of_numpy(stays))

@@ -1,6 +1,6 @@
 """Lines that stand earlier in the corpus."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,8 @@ from tokenkiln.records.external_sort import mapped
 from tokenkiln.records.layers import Layer
 from tokenkiln.records.ragged import Array
 from tokenkiln.records.tables import KEYS
-from tokenkiln.sources.row_reader import DocumentReader
+from tokenkiln.records.views import View
+from tokenkiln.sources.row_reader import FORMAT_COLUMNS, DocumentReader
 from tokenkiln.steps.dedup.exact import DIGESTS, find_matches, keys_of, store_digests
 from tokenkiln.steps.dedup.pairs import (
     ROW_BITS,
@@ -28,7 +29,15 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class LineDigests(OfColumns):
+class _OfProse(OfColumns):
+    version = 2
+
+    def reads(self, view: View) -> Collection[str]:
+        return [*super().reads(view), *FORMAT_COLUMNS]
+
+
+@dataclass(frozen=True)
+class LineDigests(_OfProse):
     """Of each different line in the rows that are left."""
 
     name = "digest_lines"
@@ -40,7 +49,7 @@ class LineDigests(OfColumns):
             found.append(keys_of(lines.unique()))
             return np.ones(len(lines), bool)
 
-        batch.keep_lines(note, None, self.columns)
+        batch.keep_lines(note, None, self.columns, spares_code=True)
         keys = np.concatenate(found)
         keys = keys[np.unique(keys["high"], return_index=True)[1]]
         keys["row"] = np.arange(len(keys))
@@ -61,7 +70,7 @@ class LineCopies(Comparing):
 
 
 @dataclass(frozen=True)
-class DropLines(OfColumns):
+class DropLines(_OfProse):
     name = "dedup"
     digests: Entry
     shard: int
@@ -82,4 +91,5 @@ class DropLines(OfColumns):
 
         explain(batch, Rule("duplicate", "Each of its lines stands in an earlier row."))
         is_document = batch.has_reader and isinstance(batch.reader, DocumentReader)
-        batch.keep_lines(is_new, "duplicate" if is_document or self.columns else None, self.columns)
+        reason = "duplicate" if is_document or self.columns else None
+        batch.keep_lines(is_new, reason, self.columns, spares_code=True)

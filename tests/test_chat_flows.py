@@ -142,7 +142,7 @@ def test_an_edited_template_rebuilds_and_a_new_format_does_not(direct, chat_toke
 
 @given(st.lists(st.integers(1, 20), max_size=40))
 def test_best_fit_keeps_every_record_and_leaves_no_two_packs_that_would_merge(lengths):
-    packs = best_fit(lengths, 20)
+    packs = best_fit(lengths, range(len(lengths)), 20)
     assert sorted(record for pack in packs for record in pack) == list(range(len(lengths)))
     sizes = sorted(sum(lengths[record] for record in pack) for pack in packs)
     assert max(sizes, default=0) <= 20 and (len(sizes) < 2 or sizes[0] + sizes[1] > 20)

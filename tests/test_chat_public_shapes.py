@@ -37,7 +37,7 @@ def texts(row, reader=SFT):
         ),
         ({"context": [["T", ["s"]], ["U", ["t"]]], "answer": "x"}, "Q\nT\ns\nU\nt", "x"),
         ({"documents": [{"title": "T", "text": "s", "url": "u"}], "answer": "x"}, "Q\nT\ns", "x"),
-        ({"context": {"stock": 3}, "answer": "x"}, 'Q\n{"stock":3}', "x"),
+        ({"input": {"stock": 3}, "answer": "x"}, 'Q\n{"stock":3}', "x"),
         ({"input": "<noinput>", "output": "x"}, "Q", "x"),
         ({"response": "y", "chosen": "x", "rejected": "y"}, "Q", "x"),
     ],
@@ -121,7 +121,7 @@ def test_steps_reach_every_column_that_is_read(direct, chat_tokenizer):  # noqa:
     rows = [
         ASKED | {"A": "Heron", "B": "y", "C": "z", "answers": {"text": ["Heron"]}},
         ASKED | {"documents": [{"title": "Heron", "text": "Heron"}], "answer": "x"},
-        ASKED | {"context": {"name": "Heron"}, "answer": "x"},
+        ASKED | {"input": {"name": "Heron"}, "answer": "x"},
         ASKED | {"response_a": "Heron", "response_b": "y", "winner": "a"},
         {"conversations": ["Heron", "Heron"]},
     ]

@@ -12,7 +12,8 @@ from tests.support import documents, read_jsonl, wait_for, write_jsonl
 from tokenkiln import RecipeError
 from tokenkiln.base.recipe_files import read_recipe
 from tokenkiln.cli.recipe_options import load_flow
-from tokenkiln.flows import RunOptions, curate, deploying
+from tokenkiln.flows import RunOptions, curate
+from tokenkiln.service import deployments
 from tokenkiln.tasks.engine.connection import connected
 
 STEPS = [{"keep": {"text": "a"}}]
@@ -24,8 +25,8 @@ def client(project, monkeypatch):
         pass
 
     monkeypatch.setattr(Runner, "start", stop_at_once)
-    monkeypatch.setattr(deploying.signal, "signal", lambda *_: None)
-    monkeypatch.setattr(deploying.os, "environ", deploying.os.environ.copy())
+    monkeypatch.setattr(deployments.signal, "signal", lambda *_: None)
+    monkeypatch.setattr(deployments.os, "environ", deployments.os.environ.copy())
     with connected(), get_client(sync_client=True) as own:
         yield own
 
@@ -38,11 +39,11 @@ def offer(project, name, folder="."):
         project.recipe(f"{folder}/{name}.yaml", **values),
         RunOptions(workspace=project.workspace),
     )
-    return deploying.recipe_deployment(path, *load_flow(path, read_recipe(path)), options, None)
+    return deployments.recipe_deployment(path, *load_flow(path, read_recipe(path)), options, None)
 
 
 def served(project, client):
-    deploying.serve_all([offer(project, name := uuid.uuid4().hex)], [], 1)
+    deployments.serve_all([offer(project, name := uuid.uuid4().hex)], [], 1)
     return client.read_deployment_by_name(f"curate/{name}")
 
 
@@ -80,9 +81,9 @@ def test_what_was_saved_stays_when_serve_moves(project, client, monkeypatch):
         (project.folder / folder).mkdir()
         monkeypatch.chdir(project.folder / folder)
         [default] = (
-            own for own in deploying.default_deployments(RunOptions()) if own.flow is curate
+            own for own in deployments.default_deployments(RunOptions()) if own.flow is curate
         )
-        deploying.serve_all([], [deploying.Offer(curate, name, default.parameters)], 1)
+        deployments.serve_all([], [deployments.Offer(curate, name, default.parameters)], 1)
         return client.read_deployment_by_name(f"curate/{name}")
 
     recipe = {"sources": [{"path": "/data/mine"}], "output": "mine"}
@@ -96,15 +97,15 @@ def test_what_was_saved_stays_when_serve_moves(project, client, monkeypatch):
 def test_a_second_serve_and_another_projects_recipe_are_refused(project, client, monkeypatch):
     name = served(project, client).name
     with pytest.raises(RecipeError, match="Rename this recipe's file"):
-        deploying.serve_all([offer(project, name, "other")], [], 1)
+        deployments.serve_all([offer(project, name, "other")], [], 1)
 
     async def serve_again(runner):
         monkeypatch.setattr(Runner, "start", None)
-        deploying.serve_all([], [], 1)
+        deployments.serve_all([], [], 1)
 
     monkeypatch.setattr(Runner, "start", serve_again)
     with pytest.raises(RecipeError, match="already running"):
-        deploying.serve_all([], [], 1)
+        deployments.serve_all([], [], 1)
 
 
 def last_run(project, name):

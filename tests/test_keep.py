@@ -26,8 +26,8 @@ NAN = float("nan")
         ({"min": str(2**53 + 1)}, [2**53 + 1], [2**53]),
         ({"min": "0.1", "max": "0.3"}, [0.1, 0.3], [0.09, NAN, None]),
         ({"min": "9", "max": "1e4"}, ["10", " 9 ", "9,5", "1,234.5", "1 000", 12], ["8", "", "NA"]),
-        ({"not": {"min": "3"}}, [2, "2"], [3, None, NAN, ""]),
-        ({"not": ["spam"]}, ["ham", "", [], ["a"]], ["spam", None, ["a", "spam"]]),
+        ({"not": {"min": "3"}}, [2, "2", None, NAN, ""], [3]),
+        ({"not": ["spam"]}, ["ham", "", [], ["a"], None], ["spam", ["a", "spam"]]),
         ({"matches": r"^\w+ä\b", "not": "pää"}, ["hyvä on"], ["pää", "äiti", 5]),
         (
             {"min": "2020-03-04", "max": "2020-03-04"},
@@ -99,7 +99,7 @@ def test_a_cell_that_cannot_be_compared_is_named_unless_its_row_is_gone(
         ({"min": "5", "max": "2020-01-01"}, "both numbers"),
         ({"minimum": "5"}, "unknown key"),
         ({"not": {"matches": "("}}, "not a regular expression"),
-        (None, "always dropped"),
+        (None, "null is no condition"),
         ([], "one plain value"),
     ],
 )

@@ -167,9 +167,13 @@ def test_an_embedding_follows_the_models_own_pooling_and_layers(direct, toy):
     shape = {"in_features": 16, "out_features": 4, "bias": True}
     files = {
         "modules.json": [
-            {"path": p, "type": f"sentence_transformers.{k}"} for p, k in kinds.items()
+            {"path": p, "type": f"sentence_transformers.models.{k}"} for p, k in kinds.items()
         ],
-        "1_Pooling/config.json": {"pooling_mode_lasttoken": True},
+        "1_Pooling/config.json": {
+            "word_embedding_dimension": 16,
+            "pooling_mode_lasttoken": True,
+            "pooling_mode_mean_tokens": False,
+        },
         "2_Dense/config.json": shape | {"activation_function": "torch.nn.modules.activation.Tanh"},
     }
     for name, content in files.items():

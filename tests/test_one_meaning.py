@@ -313,3 +313,23 @@ def test_translate_is_a_step_among_others(direct, tokenizer, tmp_path_factory, f
     assert all(0 <= row["score"] <= 1 for row in found)
     assert "machine-translated" in (direct.out / "README.md").read_text()
     assert tokenkiln.open(direct.out).manifest["translation"]["target_language"] == "slk_Latn"
+
+
+def test_a_structure_is_a_context_only_by_the_recipe_and_else_the_run_says_so(direct, tokenizer):
+    rows = [{"question": "How many?", "context": {"stock": 3}, "answer": "Three"}]
+    [warning] = sft(direct, tokenizer, rows).warnings
+    assert "context is not used" in warning and "stock" not in shown(direct.out)[0]
+    sft(direct, tokenizer, rows, sources=[{"path": "a.jsonl", "fields": {"context": "context"}}])
+    assert '{"stock":3}' in shown(direct.out)[0]
+
+
+def test_translate_names_the_columns_that_it_cannot_choose_among(direct, tmp_path_factory):
+    options = {
+        "flow": "translate",
+        "target_language": "sk",
+        "model": toys.shared_nllb(tmp_path_factory),
+    }
+    with pytest.raises(RecipeError, match=r"a\.jsonl.*it has title, body.*`columns`"):
+        direct.curate([{"title": "red cat", "body": "blue dog"}], **options)
+    with pytest.raises(RecipeError, match="Did you mean 'body'"):
+        direct.curate("a.jsonl", columns=["bdy"], **options)

@@ -252,8 +252,7 @@ def test_a_folder_that_holds_other_things_is_never_replaced(run, direct):
         with pytest.raises(RecipeError, match="which this run needs"):
             run(sources=[source])
     (direct.out / "notes.md").write_text("mine")
-    with pytest.raises(RecipeError, match=r"notes\.md"):
-        run()
+    run()
     with pytest.raises(RecipeError, match="is a file"):
         run(output="out/notes.md")
     assert (direct.out / "notes.md").read_text() == "mine"
@@ -265,11 +264,9 @@ def test_an_output_inside_a_source_folder_is_not_read_back(run):
 
 
 def test_a_text_column_with_an_unusual_name_is_reported(direct, tiny_tokenizer):
-    write_jsonl(direct.folder / "a.jsonl", [{"note": "a b", "body": {"text": "a"}}])
-    (warning,) = direct.call(sources=["a.jsonl"], tokenizer=tiny_tokenizer).warnings
-    assert "'note'" in warning and "`field`" in warning
-    chosen = [{"path": "a.jsonl", "field": "body.text"}]
-    assert not direct.call(sources=chosen, tokenizer=tiny_tokenizer).warnings
+    write_jsonl(direct.folder / "a.jsonl", [{"note": "a b", "stars": 2}])
+    [source] = direct.call(sources=["a.jsonl"], tokenizer=tiny_tokenizer).sources
+    assert source.reading.in_words() == "read as documents, text from note"
 
 
 def test_a_file_whose_name_is_not_utf8_is_read(direct, tiny_tokenizer):

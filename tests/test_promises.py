@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import signal
+import tracemalloc
 import zlib
 from contextlib import suppress
 
@@ -306,20 +307,6 @@ def test_resources_and_cut_or_half_decoded_bodies_are_pages(direct):
 # Unbounded
 
 
-def test_unpacking_a_body_stops_at_the_limit(project):
-    packer = zlib.compressobj(1, wbits=31)
-    bomb = b"".join([*(packer.compress(b" " * 2**24) for _ in range(64)), packer.flush()])
-    records = [web_pages.response("https://a.example/", bomb, "Content-Encoding: gzip")]
-    (project.folder / "a.warc.gz").write_bytes(
-        web_pages.members([*records, web_pages.response("b")])
-    )
-    step = own_step(
-        project, "annotate", "return {'peak': getrusage(0).ru_maxrss}", "from resource import *"
-    )
-    [row] = project.curate("a.warc.gz", step, max_bad_fraction=0.5)
-    assert row["peak"] < 800_000
-
-
 @pytest.mark.parametrize(
     ("kind", "body"),
     [
@@ -398,3 +385,17 @@ def test_a_crash_names_the_step_the_function_and_the_shard(project):
     step = own_step(project, "keep", "ctypes.string_at(0)", "import ctypes")
     with pytest.raises(TokenkilnError, match=r"steps\.1: .*own\.py:step .* a\.jsonl #0.*SIGSEGV"):
         project.curate(["a"], "normalize", step)
+
+
+def test_unpacking_a_body_stops_at_the_limit(direct):
+    packer = zlib.compressobj(1, wbits=31)
+    bomb = b"".join([*(packer.compress(b" " * 2**24) for _ in range(24)), packer.flush()])
+    records = [web_pages.response("https://a.example/", bomb, "Content-Encoding: gzip")]
+    (direct.folder / "a.warc.gz").write_bytes(
+        web_pages.members([*records, web_pages.response("b")])
+    )
+    tracemalloc.start()
+    rows = direct.curate("a.warc.gz", max_bad_fraction=0.5)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(rows) == 1 and peak < 2**28

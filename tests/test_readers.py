@@ -235,7 +235,7 @@ def test_a_truncated_array_is_an_error(text):
 
 @pytest.mark.parametrize("delimiter", ",;\t|")
 @pytest.mark.parametrize(
-    "title", ["", "Export of May, 2026\n\n", "My corpus{0}\n{0}\n", "sep={0}\n"]
+    "title", ["", "Export of May 2026\n\n", "My corpus{0}\n{0}\n", "sep={0}\n"]
 )
 def test_csv_separators_and_titles_are_detected(delimiter, title):
     assert read("a.csv", title.format(delimiter) + as_csv(TEXTS, delimiter)) == (TEXTS, {})
@@ -390,3 +390,10 @@ def test_folders_and_globs_give_data_files_in_order(tmp_path):
 
 def test_a_table_whose_name_is_not_utf8_is_read():
     assert read("j\udce4rvi.parquet", as_table(TEXTS)) == (TEXTS, {})
+
+
+@pytest.mark.parametrize("top", ["Export of May, 2026\n\nid,text\n1,a", "My phrases\n\ntext\na"])
+def test_a_title_of_the_tables_width_is_passed_over_only_for_the_field(top):
+    with pytest.raises(DataError, match=r"title.*`field`"):
+        read("a.csv", top)
+    assert read("a.csv", top, "text", header_hint="text") == (["a"], {})

@@ -125,8 +125,7 @@ def test_a_file_saved_in_the_output_while_it_is_copied_is_not_lost(direct, refre
     refresh({"a": 5})
     note, copy = direct.out / "notes.txt", swapping.copy_file
     monkeypatch.setattr(swapping, "copy_file", lambda *args: (note.write_text("mine"), copy(*args)))
-    with pytest.raises(RecipeError, match=r"holds notes\.txt"):
-        refresh({"a": 6})
+    refresh({"a": 6})
     assert (note.read_text(), find_damage(direct.out)) == ("mine", [])
 
 

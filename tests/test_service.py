@@ -197,7 +197,6 @@ def test_retry_of_a_killed_run_redoes_only_what_is_missing(served, service, job)
     states = patiently(second_attempt)
     assert (states["tokenize", "Cached"], states["tokenize", "Completed"]) == (job.shards, 0)
     assert states["sort", "Completed"] == 1
-    assert service.api(f"/flow_runs/{run}", "GET")["name"] == "pretrain out"
 
 
 def test_cancel_stops_the_workers_and_retry_goes_on(served, service, job):

@@ -66,7 +66,6 @@ def test_a_lone_column_without_a_header_loses_no_row(data):
 @pytest.mark.parametrize(
     "data",
     [
-        "My phrases\n\nsentence\na b\nc\n",
         "sentence,\na b,\nc,\n",
         "```csv\nsentence\na b\nc\n```\n",
     ],
@@ -116,7 +115,8 @@ def test_an_object_around_the_records_is_never_the_corpus(indent):
             read("a.json", written({"content": "about this set"} | inner))
     assert read("a.json", written({"ok": True, "result": {"items": data}}))[0] == ["one", "two"]
     annotated = {"text": "Paris is old.", "entities": [{"text": "Paris"}, {"text": "old"}]}
-    assert read("a.json", written(annotated))[0] == ["Paris is old."]
+    with pytest.raises(DataError, match="`records: entities`"):
+        read("a.json", written(annotated))
 
 
 @pytest.mark.parametrize("indent", [None, 1])
@@ -134,7 +134,7 @@ def test_a_wrapped_list_is_streamed_whatever_its_size(indent):
 @pytest.mark.parametrize("broken", ['{"text": oops}', '{"text": "lost}', '{"text": "x"'])
 def test_a_broken_element_of_an_array_on_one_line_spoils_no_other(broken):
     texts, bad = read("a.json", f'[{{"text": "a"}}, {broken}, {{"text": "b"}}, {{"text": "c"}}]')
-    assert texts == ["a", "b", "c"] and list(bad) == [1]
+    assert texts == ["a", "b", "c"] and list(bad) == [2]
 
 
 @pytest.mark.parametrize("write", [as_json, as_jsonl])
@@ -275,7 +275,7 @@ def test_pretraining_refuses_chat_data(direct, tiny_tokenizer):
 @pytest.mark.parametrize("name", ["id", "doc_id", "docId", "URL"])
 def test_an_identifier_is_never_guessed_to_be_the_text(direct, tiny_tokenizer, name):
     write_jsonl(direct.folder / "a.jsonl", [{name: "d-1", "page": {"body": "A kiln."}}] * 2)
-    with pytest.raises(RecipeError, match="no column holds text"):
+    with pytest.raises(RecipeError, match="`field`"):
         direct.call(sources=["a.jsonl"], tokenizer=tiny_tokenizer)
 
 

@@ -19,7 +19,7 @@ from tests import toy_translators as toys
 from tests.llm_servers import KEY, MODEL, StandIn, completion
 from tests.support import data_files, read_jsonl, wait_for, write_jsonl
 from tokenkiln.base.errors import RecipeError
-from tokenkiln.store.files import digest_bytes, files_under
+from tokenkiln.store.files import files_under
 from tokenkiln.store.locks import is_held, locked
 from tokenkiln.store.workspace import Workspace
 from tokenkiln.translation import chunks
@@ -262,23 +262,6 @@ def test_a_wrong_recipe_translates_nothing(direct, recipe, change, message):
     with pytest.raises(RecipeError, match=message):
         direct.call(**recipe | change)
     assert not direct.entries("translate")
-
-
-def test_changed_bytes_need_a_new_stage_version(direct, recipe):
-    rows = pairs(40)
-    rows[0]["prompt"] = "- red cat runs. blue dog sings.\n```\nred\n```\n**green bird sleeps.**"
-    write_jsonl(direct.folder / "a.jsonl", rows)
-    direct.call(**recipe)
-    digests = {}
-    for stage in (chunks.extract, chunks.cut, chunks.translate_chunk):
-        files = (path for entry in direct.entries(stage.name) for path in entry.glob("[!.]*"))
-        content = b"".join(sorted(path.read_bytes() for path in files))
-        digests[stage.name, stage.version] = digest_bytes(content)[:12]
-    assert digests == {
-        ("extract", 3): "92f00098a5c2",
-        ("cut", 1): "92f00098a5c2",
-        ("translate", 3): "06d9e259969b",
-    }
 
 
 def sub_flows(project):

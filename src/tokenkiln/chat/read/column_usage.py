@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from tokenkiln.base.errors import RecipeError, suggestion
 from tokenkiln.base.summary import SourceReading
 from tokenkiln.chat.read.cells import Cells, is_column_name
-from tokenkiln.chat.read.column_names import USUAL_COLUMNS, Meanings
+from tokenkiln.chat.read.column_names import CONTEXTS, USUAL_COLUMNS, Meanings
 from tokenkiln.chat.read.labels import GUESSED_FALSE, OTHER_LABEL
 from tokenkiln.chat.read.multiple_choice import ANSWER_AS_PLACE, ANSWER_AS_TEXT
 from tokenkiln.chat.read.reader import SIDE, ChatReader
@@ -84,7 +84,9 @@ class ColumnTally:
             is_short = isinstance(value, int | float) or (type(value) is str and len(value) < 10)
             if is_short and len(self._grades) < _MOST_COLUMNS and _is_grade(column):
                 self._grades.add(column)
-            if column in self._unused:
+            if isinstance(value, dict) and value and column.strip().lower() in CONTEXTS:
+                self._unused[column] = True  # it may be a table that the question is about
+            elif column in self._unused:
                 self._unused[column] = _has_own_prose(cells, value)
             elif len(self._unused) < _MOST_COLUMNS and has_words(value) and is_column_name(column):
                 is_missing = cells.get(column.strip().lower(), value) is None

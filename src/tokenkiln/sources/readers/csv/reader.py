@@ -132,9 +132,9 @@ def _detect_layout(head: str, reading: Reading) -> _Layout:
         )
     if best is None or not best.is_plausible:
         raise DataError(
-            "its first full row doesn't look like a header. If it has none, set the source's "
-            "`column_names`, such as "
-            "[id, text] or [text]. If it has one, set the source's `field` to the text column."
+            "its first full row looks like no header. If it has none, set the source's "
+            "`column_names`, such as [id, text] or [text]. If it has one, perhaps under a title, "
+            "set the source's `field` to the text column."
         )
     twice = [name for name, count in Counter(best.names).items() if name and count > 1]
     if twice:
@@ -169,13 +169,21 @@ def _layout_with(dialect: Dialect, head: str, reading: Reading) -> _Layout | Non
         return _Layout(dialect, line, given, True, (True, True, agreement))
     widths = Counter(len(cells) for _, cells in rows)
     usual = max(widths, key=lambda width: (widths[width], width))
+    usual = min(
+        usual, max(at + 1 for _, row in rows for at, cell in enumerate(row) if cell or not at)
+    )
     top, hint = rows[:_MOST_TITLE_ROWS], (reading.header_hint or "").lower()
-    full = [row for row in top if len(row[1]) >= usual and _is_filled(row[1][:usual])]
+    full = [
+        (line, cells)
+        for line, cells in top
+        if (len(cells) >= usual and _is_filled(cells[:usual]))
+        or (len(cells) > 1 and _has_known_name(cells))  # whatever broken rows follow it
+    ]
     hinted = [row for row in top if hint and hint in map(str.lower, row[1])]
     if not (found := hinted or full):
         return None
     line, names = found[0]
-    named = bool(hinted) or not _KNOWN_COLUMNS.isdisjoint(map(str.lower, names))
+    named = bool(hinted) or _has_known_name(names)
     header = next(islice(io.StringIO(head, newline=""), line - 1, None))
     if not dialect.is_spaced and header.count(delimiter + " ") == header.count(delimiter) > 0:
         return _layout_with(replace(dialect, is_spaced=True), head, reading)
@@ -187,6 +195,10 @@ def _layout_with(dialect: Dialect, head: str, reading: Reading) -> _Layout | Non
     is_plausible = named or _could_be_header(names, below)
     confidence = (named, len(names) > 1, agreement)
     return _Layout(dialect, line, names, is_plausible, confidence)
+
+
+def _has_known_name(cells: list[str]) -> bool:
+    return not _KNOWN_COLUMNS.isdisjoint(map(str.lower, cells))
 
 
 def _could_be_header(names: list[str], below: list[list[str]]) -> bool:

@@ -56,17 +56,17 @@ def pretraining_product(
     kiln: Kiln, recipe: PretrainRecipe, corpus: Corpus, tokenizer: Tokenizer
 ) -> Product:
     shards = encode_documents(kiln, recipe, corpus, tokenizer, _framing(recipe, tokenizer))
-    splits = shuffle_records(kiln, recipe, corpus, shards)
+    shuffle = shuffle_records(kiln, recipe, corpus, shards)
     export = Export(
         "pretrain",
-        splits,
+        shuffle.splits,
         tokenizer,
         recipe.files_per_split,
         recipe.block_tokens,
         delimiter_follows=recipe.eos and not recipe.bos,
         keep_columns=recipe.keep_columns,
     )
-    return write_formats(kiln, export, recipe.formats)
+    return write_formats(kiln, corpus, shuffle, export, recipe.formats)
 
 
 def _framing(recipe: PretrainRecipe, tokenizer: Tokenizer) -> Framing:

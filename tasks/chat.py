@@ -29,7 +29,7 @@ from tokenkiln.tasks.encode import encode_records
 from tokenkiln.tasks.engine.kiln import Kiln
 from tokenkiln.tasks.publish.assemble import Product
 from tokenkiln.tasks.reading_summary import note_tallies
-from tokenkiln.tasks.shuffle import shuffle_records
+from tokenkiln.tasks.shuffle import Shuffle, shuffle_records
 from tokenkiln.tasks.steps import build_layers
 from tokenkiln.tasks.tokenizer import load_tokenizer
 from tokenkiln.tasks.write_tokens import write_formats
@@ -57,6 +57,9 @@ class Chats:
     splits: dict[str, Span]
     needs: frozenset[str]
     """What it took to render them, beside the template."""
+    corpus: Corpus
+    shuffle: Shuffle
+    """Their order before any packing."""
 
 
 def load_chat_tokenizer(kiln: Kiln, recipe: ChatRecipe) -> ChatTokenizer:
@@ -140,7 +143,8 @@ def order_chats(
     if recipe.test_fraction:
         shards = _with_continuations(kiln, shards)
     needs = frozenset(name for of_shard in facts for name in of_shard["needs"])
-    return Chats(shuffle_records(kiln, recipe, corpus, shards), needs)
+    shuffle = shuffle_records(kiln, recipe, corpus, shards)
+    return Chats(shuffle.splits, needs, corpus, shuffle)
 
 
 def _with_continuations(kiln: Kiln, shards: list[EncodedShard]) -> list[EncodedShard]:
@@ -184,4 +188,4 @@ def write_chats(
         template=chat.format.template,
         variables=recipe.template_variables,
     )
-    return write_formats(kiln, export, recipe.formats)
+    return write_formats(kiln, chats.corpus, chats.shuffle, export, recipe.formats)

@@ -4,21 +4,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
-from pathlib import Path
 
 from tokenkiln.base.errors import RecipeError
 from tokenkiln.base.summary import SourceReading
 from tokenkiln.chat.read.column_names import Meanings
 from tokenkiln.chat.read.column_usage import READING, sum_tallies
 from tokenkiln.chat.read.reader import ChatReader
-from tokenkiln.output.folders import current_folder
-from tokenkiln.output.manifest import MANIFEST, is_dataset
 from tokenkiln.records.account import Account
 from tokenkiln.records.paths import outer
 from tokenkiln.sources.corpus import Corpus, Piece
 from tokenkiln.sources.place import Place
 from tokenkiln.sources.row_reader import DocumentReader, RowReader
-from tokenkiln.store.files import read_json
 from tokenkiln.store.stages import Facts
 
 DOCUMENTS, CONVERSATIONS, COLUMNS = "documents", "conversations", "plain columns"
@@ -75,14 +71,10 @@ def _keys(reader: RowReader | None) -> Facts:
     return {key: value for key, value in keys.items() if value}
 
 
-def with_stated_reading(source: Place, chat: ChatReader) -> ChatReader:
+def with_stated_reading(source: Place, chat: ChatReader, stated: Facts) -> ChatReader:
     """An output is read as the run that wrote it read it, unless the source says otherwise."""
-    if not source.local_path or source.field or source.layout or source.fields:
+    if source.field or source.layout or source.fields:
         return chat
-    folder = Path(source.local_path)
-    if not (folder.is_dir() and is_dataset(folder := current_folder(folder))):
-        return chat
-    stated = read_json(folder / MANIFEST).get("reading", {})
     if stated.get("rows") == DOCUMENTS and (chat.kind != "any" or stated.get("field") == "text"):
         return chat
     fields = Meanings(**stated["fields"]) if "fields" in stated else None

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
 
 from tokenkiln.base.errors import DataError
 from tokenkiln.recipes.token_flows import TokenRecipe
@@ -23,10 +23,19 @@ from tokenkiln.tasks.mix import mix_sources
 _LEAST_PART_BYTES, _MOST_PART_BYTES, _SLICE_BYTES = 32 * 2**20, 512 * 2**20, 256 * 2**10
 
 
+@dataclass(frozen=True)
+class Shuffle:
+    """Each split's records in their final order, and what that order follows from."""
+
+    splits: dict[str, Span]
+    shards: list[EncodedShard]
+    counts: list[Entry]
+    ordering: Ordering
+
+
 def shuffle_records(
     kiln: Kiln, recipe: TokenRecipe, corpus: Corpus, shards: list[EncodedShard]
-) -> dict[str, Span]:
-    """Each split's records in their final order."""
+) -> Shuffle:
     counts = _number_copies(kiln, shards)
     kiln.account.sizes = _by_source(recipe, corpus, shards)
     if recipe.total_tokens or recipe.sources[0].weight:
@@ -47,7 +56,7 @@ def shuffle_records(
             if name == "train":
                 raise DataError(f"{problem} Lower it, or add data.")
             kiln.account.warnings.append(f"{problem} Raise it, or add data.")
-    return splits
+    return Shuffle(splits, shards, counts, ordering)
 
 
 def _number_copies(kiln: Kiln, shards: list[EncodedShard]) -> list[Entry]:
@@ -89,7 +98,8 @@ def _part_bytes(total_bytes: int) -> int:
 def _groups(shards: list[EncodedShard], most_bytes: int) -> Iterator[list[EncodedShard]]:
     group: list[EncodedShard] = []
     size = 0
-    for shard in (part for whole in shards for part in whole.divided(most_bytes)):
+    parts = (whole.divided(max(1, most_bytes // max(whole.copy_bytes, 1))) for whole in shards)
+    for shard in chain.from_iterable(parts):
         if group and size + shard.size > most_bytes:
             yield group
             group, size = [], 0

@@ -23,6 +23,7 @@ from tokenkiln.tasks.engine.kiln import Kiln
 from tokenkiln.tasks.publish.assemble import Product
 from tokenkiln.tasks.reading_summary import reader_if_any, stated_reading
 from tokenkiln.tasks.steps import StepRun
+from tokenkiln.tasks.write_index import index_rows
 
 if TYPE_CHECKING:
     from tokenkiln.steps.batch import Batch
@@ -47,7 +48,9 @@ def write_rows(kiln: Kiln, recipe: RowRecipe, corpus: Corpus, kind: str) -> Prod
             files |= entry.files()
             kiln.account.note(entry)
     splits = {"train": {"records": kiln.account.counts.kept}}
-    return Product(kind, files, splits, {"reading": stated_reading(corpus, columns)})
+    index, facts = index_rows(kiln, recipe, corpus, rows.files())
+    facts["reading"] = stated_reading(corpus, columns)
+    return Product(kind, files | index, splits, facts)
 
 
 def _give_one_text_column(run: StepRun, corpus: Corpus) -> None:

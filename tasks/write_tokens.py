@@ -6,16 +6,22 @@ from contextvars import copy_context
 
 from tokenkiln.formats.export import FORMATS, Export
 from tokenkiln.report.survey import MEASURED_RECORDS, survey
+from tokenkiln.sources.corpus import Corpus
 from tokenkiln.store.stages import Job
 from tokenkiln.tasks.engine.intermediates import Transients
 from tokenkiln.tasks.engine.kiln import Kiln
 from tokenkiln.tasks.publish.assemble import Product
+from tokenkiln.tasks.shuffle import Shuffle
+from tokenkiln.tasks.write_index import index_tokens
 
 
-def write_formats(kiln: Kiln, export: Export, formats: Sequence[str]) -> Product:
+def write_formats(
+    kiln: Kiln, corpus: Corpus, shuffle: Shuffle, export: Export, formats: Sequence[str]
+) -> Product:
     files = dict(export.tokenizer.files)
-    with ThreadPoolExecutor(1) as aside:  # writing one file leaves the other workers idle
+    with ThreadPoolExecutor(2) as aside:  # writing one file leaves the other workers idle
         surveyed = aside.submit(copy_context().run, kiln.build, _survey_of(export))
+        indexed = aside.submit(copy_context().run, index_tokens, kiln, corpus, shuffle, export)
         for name in dict.fromkeys(formats):
             written = Transients(kiln)
             for entry in FORMATS[name]().write(export, written.build_all):
@@ -23,12 +29,13 @@ def write_formats(kiln: Kiln, export: Export, formats: Sequence[str]) -> Product
                 kiln.account.note(entry)
             kiln.written += written.jobs
     kiln.account.survey = surveyed.result().facts
+    index, facts = indexed.result()
     splits = {
         name: {"records": len(span), "tokens": export.tokens(name)}
         for name, span in export.splits.items()
     }
     tokenizer = {"name": export.tokenizer.name, **export.tokenizer.facts}
-    return Product(export.kind, files, splits, {"tokenizer": tokenizer})
+    return Product(export.kind, files | index, splits, {"tokenizer": tokenizer} | facts)
 
 
 def _survey_of(export: Export) -> Job:

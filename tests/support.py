@@ -55,9 +55,8 @@ def read_jsonl(path):
 
 def data_files(output):
     """The bytes of an output's data, without the files that name its sources."""
-    return {
-        name: path.read_bytes() for name, path in files_under(Path(output)).items() if "/" in name
-    }
+    files = files_under(Path(output)).items()
+    return {name: path.read_bytes() for name, path in files if "/" in name and "index/" not in name}
 
 
 def train_tokenizer(folder):

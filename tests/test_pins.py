@@ -198,6 +198,9 @@ UNPINNED = {
     "pretrain-judged": ("quality", "train_classifier", "language"),
 }
 """Stages that store floats, in recipes whose outputs don't."""
+INDEXED = ("pretrain", "sft", "curate", "pipeline")
+"""The recipes whose index is pinned. In the others it would only repeat what the steps did."""
+INDEX_STAGES = ("index_types", "origins", "to_index")
 OWN_STEP = """from tokenkiln.steps import expand
 
 @expand
@@ -348,6 +351,9 @@ def test_bytes_change_only_with_a_version(direct, tmp_path_factory, monkeypatch,
         "files": {path: own for path, own in files.items() if not path.endswith(described)},
         "stages": stages(),
     }
+    if name not in INDEXED:
+        found["files"] = {path: own for path, own in found["files"].items() if "index/" not in path}
+        found["stages"] = {k: v for k, v in found["stages"].items() if k not in INDEX_STAGES}
     if name in ROUNDED:
         rows = read_jsonl(direct.out / "train" / "data-00000.jsonl")
         digest = digest_json([list(map(rounded, row.values())) for row in rows])[:12]

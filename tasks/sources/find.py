@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from tokenkiln.base.errors import RecipeError
+from tokenkiln.base.errors import DataError, RecipeError
 from tokenkiln.base.validation import validate
 from tokenkiln.output.atomic_swap import check_before_run
 from tokenkiln.recipes.common import Recipe
@@ -21,12 +21,14 @@ from tokenkiln.remote.urls import file_name, is_http
 from tokenkiln.sources.files.by_name import admitted, format_of, is_document
 from tokenkiln.sources.files.discovery import find_files, shown_name
 from tokenkiln.sources.files.listings import locate
+from tokenkiln.sources.files.outputs import described_files
 from tokenkiln.sources.place import Place
 from tokenkiln.sources.places.path import PathSource
 from tokenkiln.sources.reader import READERS
 from tokenkiln.sources.small_files import identify
 from tokenkiln.store.bucket import is_bucket
-from tokenkiln.store.files import InputFile, stamp
+from tokenkiln.store.files import FileRef, InputFile, stamp
+from tokenkiln.store.stages import Facts
 from tokenkiln.tasks.engine.kiln import Kiln
 from tokenkiln.tasks.sources.upload import shared
 from tokenkiln.web.crawls import is_crawl_list, listed_archives
@@ -43,6 +45,8 @@ class Found(NamedTuple):
     """A path on this machine, or a file on a server."""
     size: int | None
     reading: Reading
+    described: Facts | None = None
+    """If it is an earlier output's, what that says of it."""
 
 
 def find(
@@ -62,8 +66,14 @@ def find(
         for folder in written:
             check_before_run(folder, map(Path, telling.values()))
         kiln.account.warnings += warnings
-        named = zip(paths, map(shown_name, names), strict=True)
-        return [Found(p, os.path.getsize(p), reading_of(p, name)) for p, name in named], {}
+        described = described_files(root, names)
+        for facts in described.values():
+            index = os.path.normpath(root / facts["index"])
+            facts["index"] = index if os.path.isfile(index) else None
+        return [
+            Found(p, os.path.getsize(p), reading_of(p, shown_name(name)), described.get(name))
+            for p, name in zip(paths, names, strict=True)
+        ], {}
     bare = source.model_copy(update={"steps": []})
     listing = kiln.call("locate", source.label, locate, bare, kiln.workspace.root, recipe.output)
     kiln.account.warnings += listing.warnings
@@ -72,7 +82,8 @@ def find(
         reading_of = _Readings(recipe, validate(type(source), given), needed)
     remote = zip(listing.files, _relative_names(source, listing.files), strict=True)
     return [
-        Found(file, file.size, reading_of(file.name, name)) for file, name in remote
+        Found(file, file.size, reading_of(file.name, name), listing.described.get(file.name))
+        for file, name in remote
     ], listing.facts
 
 
@@ -105,16 +116,40 @@ def fetch(kiln: Kiln, found: Sequence[Found]) -> Iterator[InputFile]:
     entries = iter(
         kiln.build_all(
             download(file, landing).about(file_name(file.name), size or 0)
-            for file, size, _ in found
+            for file, size, *_ in found
             if isinstance(file, RemoteFile)
         )
     )
-    for file, _, _ in found:
+    for file, *_ in found:
         if isinstance(file, RemoteFile):
             copy = next(entries).file(DOWNLOADED)
             yield InputFile(copy, file.name, stamp(copy.path))
         else:
             yield next(local)
+
+
+def fetch_indexes(
+    kiln: Kiln, found: Sequence[Found], inputs: Sequence[InputFile]
+) -> dict[str, tuple[FileRef, bool]]:
+    """By an earlier output's files: the index of each, and whether that has groups."""
+    wanted, indexes = [], {}
+    for (_, _, reading, facts), given in zip(found, inputs, strict=True):
+        if not (facts and facts["index_checksum"]):
+            continue
+        if (index := facts["index"]) and given.content.digest == facts["checksum"]:
+            size = os.path.getsize(index) if isinstance(index, str) else index.size
+            wanted.append((Found(index, size, reading), facts, given.name))
+        else:
+            kiln.account.warnings.append(
+                f"{given.name} was edited, or its output's index is gone. Its rows begin here, "
+                "and those made from one row may fall in different splits."
+            )
+    fetched = fetch(kiln, [index for index, _, _ in wanted]) if wanted else ()
+    for (_, facts, name), index in zip(wanted, fetched, strict=True):
+        if index.content.digest != facts["index_checksum"]:
+            raise DataError(f"{index.name} is damaged. Run its output's recipe again.")
+        indexes[name] = index.content, facts["has_groups"]
+    return indexes
 
 
 def _relative_names(source: Place, files: Sequence[RemoteFile]) -> list[str]:

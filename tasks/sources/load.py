@@ -24,14 +24,16 @@ from tokenkiln.sources.corpus import Corpus, Piece
 from tokenkiln.sources.fields import TEXT_FIELDS
 from tokenkiln.sources.files.by_name import HELD_OUT
 from tokenkiln.sources.loading import LoadedShard, load, shards_in
+from tokenkiln.sources.origins import LoadedFiles
 from tokenkiln.sources.place import Place, source_names
 from tokenkiln.sources.reader import READERS, READING_OPTIONS, Reader, SourceFile
 from tokenkiln.sources.small_files import FEW_FILES, FILES_IN_A_SHARD, ToLoad, groups_of, is_small
+from tokenkiln.store.files import FileRef
 from tokenkiln.store.stages import Job
 from tokenkiln.store.workspace import Entry
 from tokenkiln.tasks.engine.kiln import Kiln
 from tokenkiln.tasks.reading_summary import with_stated_reading
-from tokenkiln.tasks.sources.find import Found, fetch, find
+from tokenkiln.tasks.sources.find import Found, fetch, fetch_indexes, find
 
 _EARLY_STOP_ROWS = 10_000
 """Fewer bad rows cost little to find in the usual way, which counts them exactly."""
@@ -41,8 +43,7 @@ def load_sources(kiln: Kiln, recipe: Recipe, sources: Mapping[int, Place] | None
     """Every source, or these by their numbers. A wrong one fails before any is fetched."""
     loader = _Loader(kiln, recipe)
     for index, source in (sources or dict(enumerate(recipe.sources))).items():
-        chat = with_stated_reading(source, recipe.chat_reader(index, source))
-        loader.find(index, source, chat, _needed_columns(recipe, source, chat.field))
+        loader.find(index, source, recipe.chat_reader(index, source), reads_all=False)
     return loader.load(recipe.limit)
 
 
@@ -60,8 +61,8 @@ def load_references(
         loader = _Loader(kiln, recipe, shares_shards=not held_out)
         for index, source in enumerate(sources):
             split = source.split or (HELD_OUT if held_out else None)
-            chat = with_stated_reading(source, recipe.chat_reader(0, source))  # as the run's own
-            loader.find(index, source.model_copy(update={"split": split}), chat, None)
+            chat = recipe.chat_reader(0, source)  # as the run's own
+            loader.find(index, source.model_copy(update={"split": split}), chat, reads_all=True)
         pieces = loader.load(None).pieces
         if unread := next(kiln.account.bad_rows(), None):
             raise DataError(f"{unread[0]}: {unread[1]}. Mend the row, or its source's settings.")
@@ -119,7 +120,7 @@ class _Source:
         file_format, end = self.found[at].reading.format, at
         left = self.reader(file_format).bytes_together
         while left > 0 and end < len(self.found):
-            file, size, reading = self.found[end]
+            file, size, reading, _ = self.found[end]
             left -= size or 0
             if not isinstance(file, str) or reading.format != file_format or left < 0:
                 break
@@ -133,11 +134,21 @@ class _Loader:
         self.corpus, self.sources = Corpus(), dict[int, _Source]()
         self.lines: Counter[int] = Counter()
         self.suspects: dict[int, list[Shard]] = defaultdict(list)
+        self.paths, self.indexes = recipe.public_paths, dict[str, tuple[FileRef, bool]]()
 
-    def find(
-        self, index: int, place: Place, chat: ChatReader, needed: tuple[str, ...] | None
-    ) -> None:
+    def find(self, index: int, place: Place, chat: ChatReader, *, reads_all: bool) -> None:
+        needed = None if reads_all else _needed_columns(self.recipe, place, chat.field)
         found, facts = find(self.kiln, self.recipe, place, needed)
+        stated = [(each.described or {}).get("reading") for each in found]
+        if stated and stated[0] and stated.count(stated[0]) == len(stated):
+            chat = with_stated_reading(place, chat, stated[0])
+            needed = None if reads_all else _needed_columns(self.recipe, place, chat.field)
+            found = [
+                each._replace(reading=replace(each.reading, needed=needed))
+                if each.reading.needed
+                else each
+                for each in found
+            ]
         _refuse_idle_options(place, {file.reading.format for file in found})
         self.sources[index] = _Source(index, place, chat, found, [])
         self.corpus.provenance.append(facts | {"files": self.sources[index].listed})
@@ -180,7 +191,9 @@ class _Loader:
 
     def _groups(self, wanted: list[tuple[_Source, list[Found]]]) -> list[list[ToLoad]]:
         """The files of each job."""
-        inputs = fetch(self.kiln, [each for _, found in wanted for each in found])
+        every = [each for _, found in wanted for each in found]
+        inputs = iter(fetched := list(fetch(self.kiln, every)))
+        self.indexes |= fetch_indexes(self.kiln, every, fetched)
         groups: list[list[ToLoad]] = []
         for source, found in wanted:
             files = [
@@ -188,7 +201,7 @@ class _Loader:
                     SourceFile(next(inputs), reading, source.place, source.index),
                     source.reader(reading.format),
                 )
-                for _, _, reading in found
+                for _, _, reading, _ in found
             ]
             if self.shares_shards and len(source.found) > FEW_FILES:
                 groups += groups_of(files, self.recipe.shard_bytes)
@@ -214,7 +227,7 @@ class _Loader:
             shards = [
                 LoadedShard(replace(s, files=(name,)), name, result.columns) for s in result.shards
             ]
-            self._add_pieces(file, shards, result.split_by, result.kept_columns)
+            self._add_pieces([file], shards, result.split_by, result.kept_columns)
             self.lines[file.source_index] += result.rows
         return sum(result.rows for result in loaded)
 
@@ -231,9 +244,7 @@ class _Loader:
         for group, first, count in zip(groups, firsts, counts, strict=True):
             files = [file for file, _ in group]
             self._list(files[: first.facts["files"]])
-            self._add_pieces(
-                files[0], list(self._shards(files, [first, *islice(later, count - 1)]))
-            )
+            self._add_pieces(files, list(self._shards(files, [first, *islice(later, count - 1)])))
         return sum(first.facts["rows"] for first in firsts)
 
     def _shards(self, files: list[SourceFile], sections: list[Entry]) -> Iterator[LoadedShard]:
@@ -257,11 +268,12 @@ class _Loader:
 
     def _add_pieces(
         self,
-        file: SourceFile,
+        files: list[SourceFile],
         shards: list[LoadedShard],
         split_by: str | None = None,
         kept_columns: tuple[str, ...] = (),
     ) -> None:
+        file, loaded = files[0], self._published(files)
         self.suspects[file.source_index] += [shard.shard for shard in shards if shard.looks_bad]
         self.corpus.pieces += [
             Piece(
@@ -272,9 +284,21 @@ class _Loader:
                 self.sources[file.source_index].chat,
                 getattr(self.recipe, "split_by", None) or split_by,
                 self.recipe.carried_columns(kept_columns),
+                files=loaded,
             )
             for number, shard in enumerate(shards)
         ]
+
+    def _published(self, files: list[SourceFile]) -> LoadedFiles:
+        names = [file.input.name for file in files]
+        indexes = [self.indexes.get(name, (None, False)) for name in names]
+        return LoadedFiles(
+            self.paths.of_file(self.kiln.account.sources[files[0].source_index].name),
+            tuple(map(self.paths.of_file, names)),
+            tuple(index for index, _ in indexes),
+            self.paths.replaced if self.indexes else {},
+            any(has_groups for _, has_groups in indexes),
+        )
 
     def _stop_if_bad(self, index: int) -> None:
         """Fail as soon as it is certain that the source has too many bad rows."""

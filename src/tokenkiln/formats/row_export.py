@@ -22,6 +22,9 @@ class RowFile:
     slices: tuple[tuple[View, int, int], ...]
     columns: tuple[str, ...] | None
 
+    def __len__(self) -> int:
+        return sum(stop - start for _, start, stop in self.slices)
+
     def loaded(self) -> Iterator["Rows"]:
         from tokenkiln.records.rows_in_memory import Rows
 

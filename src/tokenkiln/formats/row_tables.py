@@ -40,7 +40,7 @@ def types_of(rows: Rows, columns: Sequence[str] | None) -> Facts:
     long += [name for name in others if shape and shape[name] == "long"]
     return {
         "names": names,
-        "schema": _serialised(schema) if fields else None,
+        "schema": serialised(schema) if fields else None,
         "shape": shape,
         "long": long,
     }
@@ -64,9 +64,9 @@ def common_schema(types: Sequence[Facts], columns: Sequence[str] | None) -> str:
     if not fields:
         raise DataError("No row has a column, so there is no table to write. Check the sources.")
     if len(typed) == 1 and all(typed["schema"] for typed in types if typed["names"]):
-        return _serialised(pa.schema(fields, typed[0].metadata or None))
+        return serialised(pa.schema(fields, typed[0].metadata or None))
     # Some rows lack a column, and the features that one source declared no longer hold.
-    return _serialised(pa.schema([field.with_nullable(True) for field in fields]))
+    return serialised(pa.schema([field.with_nullable(True) for field in fields]))
 
 
 def _check_width(names: Collection[str]) -> None:
@@ -99,15 +99,15 @@ def _is_long(integers: pa.Array) -> bool:
     return any(abs(end or 0) > EXACT_IN_A_FLOAT for end in pc.min_max(integers).as_py().values())
 
 
-def read_schema(serialised: str) -> pa.Schema:
-    return pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(serialised)))
+def read_schema(text: str) -> pa.Schema:
+    return pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(text)))
 
 
 def batches_of(parts: Iterable[Rows], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     """Cut by the rows' sizes alone, so that the bytes don't depend on how the sources were cut."""
     held, total = pa.Table.from_batches([], schema), 0
     for rows in parts:
-        table = pa.Table.from_arrays([_column(rows, field) for field in schema], schema=schema)
+        table = pa.Table.from_arrays([column_as(rows, field) for field in schema], schema=schema)
         ends = total + np.cumsum(_sizes(table))
         lasts = np.flatnonzero(np.diff(ends // _BATCH_BYTES, prepend=total // _BATCH_BYTES))
         counts = np.diff(lasts + 1, prepend=-len(held)).tolist()
@@ -134,7 +134,7 @@ def _sizes(table: pa.Table) -> Array:
     return sizes
 
 
-def _serialised(schema: pa.Schema) -> str:
+def serialised(schema: pa.Schema) -> str:
     return str(schema.serialize().hex().decode())
 
 
@@ -153,7 +153,7 @@ def _typed_field(rows: Rows, name: str) -> pa.Field | None:
     return None if kind in _OF_VALUES else pa.field(name, kind)
 
 
-def _column(rows: Rows, field: pa.Field) -> pa.Array:
+def column_as(rows: Rows, field: pa.Field) -> pa.Array:
     in_table = field.name in rows.table_columns
     if in_table and not rows.is_layered(field.name) and field.type != pa.json_():
         return rows.column(field.name).cast(field.type)  # some types don't survive Python

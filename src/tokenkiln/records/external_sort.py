@@ -44,14 +44,21 @@ class EncodedShard:
     """The number of its first copy, where other runs write the earlier ones."""
 
     @property
-    def size(self) -> int:
-        copies = max(1, self.repeat + bool(self.extra_below or self.fillers))
-        return (self.table.entry.size + (self.data.entry.size if self.data else 0)) * copies
+    def copies(self) -> int:
+        """The most that a record has."""
+        return max(1, self.repeat + bool(self.extra_below or self.fillers))
 
-    def divided(self, most_bytes: int) -> Iterator["EncodedShard"]:
-        """A few of its copies at a time, so that a sort's memory doesn't grow with the epochs."""
+    @property
+    def copy_bytes(self) -> int:
+        return self.table.entry.size + (self.data.entry.size if self.data else 0)
+
+    @property
+    def size(self) -> int:
+        return self.copy_bytes * self.copies
+
+    def divided(self, step: int) -> Iterator["EncodedShard"]:
+        """So many copies at a time, so that a sort's memory doesn't grow with the epochs."""
         plain = replace(self, repeat=1, extra_below=0, fillers=())
-        step = max(1, most_bytes // max(plain.size, 1))
         for first in range(0, max(self.repeat, 1), step):
             part = plain if first + step < self.repeat else self
             yield replace(part, repeat=min(step, self.repeat - first), first_copy=first)
@@ -106,7 +113,21 @@ def count(out: Path, shards: Sequence[EncodedShard], part: int, parts: int) -> F
 def sort(
     out: Path, shards: Sequence[EncodedShard], counts: Sequence[Entry], ordering: Ordering
 ) -> Facts:
-    """One sorted run, repeats written out. The test split is never repeated."""
+    """One sorted run, repeats written out."""
+    records, places = sorted_records(shards, counts, ordering)
+    columns = _joined([shard.columns(shard.table.keys()) for shard in shards])
+    facts = _write(out, columns, records)
+    write_positions(out, places)
+    return facts
+
+
+def sorted_records(
+    shards: Sequence[EncodedShard], counts: Sequence[Entry], ordering: Ordering
+) -> tuple[Array, Array]:
+    """A run's records, by their numbers among the shards', and their ascending positions.
+
+    The test split is never repeated.
+    """
     all_keys = [shard.table.keys() for shard in shards]
     keys = np.concatenate(all_keys)
     sizes = list(map(len, all_keys))
@@ -123,9 +144,12 @@ def sort(
     copy = np.arange(len(records)) - np.repeat(np.cumsum(copies) - copies - first_copies, copies)
     places = positions(keys[records], occurrence[records], copy, held_out[records], ordering.seed)
     order = np.argsort(places, kind="stable")
-    columns = _joined([shard.columns(key) for shard, key in zip(shards, all_keys, strict=True)])
-    places[order][::_FENCE_EVERY].tofile(out / "fences.bin")
-    return _write(out, columns, records[order], places[order])
+    return records[order], places[order]
+
+
+def write_positions(out: Path, places: Array) -> None:
+    places.tofile(out / "keys.bin")
+    places[::_FENCE_EVERY].tofile(out / "fences.bin")
 
 
 @stage("shuffle", version=1)
@@ -133,13 +157,42 @@ def shuffle(out: Path, runs: Sequence[Table], first: int, last: int) -> Facts:
     """The records whose positions are from `first` to `last`: one slice of every run."""
     slices, found = [], []
     for run in runs:
-        low, high = _between(np.fromfile(run.entry.path / "fences.bin", np.uint64), first, last)
-        low, high = max(low - 1, 0) * _FENCE_EVERY, min(high * _FENCE_EVERY, len(run))
-        places = read_array(run.entry.path / "keys.bin", np.uint64, low, max(low, high))
-        start, stop = _between(places, first, last)
-        found.append(places[start:stop])
-        slices.append({name: run.column(name, low + start, low + stop) for name in run.dtypes})
+        start, places = _positions_between(run.entry, first, last)
+        found.append(places)
+        slices.append({name: run.column(name, start, start + len(places)) for name in run.dtypes})
     return _write(out, _joined(slices), np.argsort(np.concatenate(found), kind="stable"))
+
+
+def ranked_slices(
+    runs: Sequence[Entry], start: int, stop: int
+) -> tuple[list[tuple[int, int]], Array]:
+    """The records from one rank to another: a slice of every run, and the slices' merged order."""
+    fences = np.sort(np.concatenate(list(map(_fences, runs))))
+    # Before the nth fence lie at most n fences' records, and at least those of n - len(runs).
+    low, high = start // _FENCE_EVERY, stop // _FENCE_EVERY + len(runs) + 1
+    first = int(fences[min(low, len(fences) - 1)])
+    last = int(fences[high]) if high < len(fences) else 2**64 - 1
+    starts, found = zip(*(_positions_between(run, first, last) for run in runs), strict=True)
+    order = np.argsort(np.concatenate(found), kind="stable")
+    run_of = np.repeat(np.arange(len(runs)), list(map(len, found)))[order]
+    low, high = start - sum(starts), stop - sum(starts)
+    firsts, ends = (starts + np.bincount(run_of[:at], minlength=len(runs)) for at in (low, high))
+    merged = np.empty(stop - start, np.int64)
+    merged[np.argsort(order[low:high])] = np.arange(stop - start)
+    return list(zip(firsts.tolist(), ends.tolist(), strict=True)), merged
+
+
+def _fences(run: Entry) -> Array:
+    return np.fromfile(run.path / "fences.bin", np.uint64)
+
+
+def _positions_between(run: Entry, first: int, last: int) -> tuple[int, Array]:
+    """Where they begin in the run, and the positions."""
+    low, high = _between(_fences(run), first, last)
+    low, high = max(low - 1, 0) * _FENCE_EVERY, min(high * _FENCE_EVERY, run.facts["records"])
+    places = read_array(run.path / "keys.bin", np.uint64, low, max(low, high))
+    start, stop = _between(places, first, last)
+    return low + start, places[start:stop]
 
 
 def _between(ordered: Array, first: int, last: int) -> tuple[int, int]:
@@ -172,10 +225,10 @@ def _joined(parts: list[Columns]) -> Columns:
     return {name: Ragged.join([part.pop(name) for part in parts]) for name in list(parts[0])}
 
 
-def _write(out: Path, columns: Columns, order: Array, keys: Array | None = None) -> Facts:
+def _write(out: Path, columns: Columns, order: Array) -> Facts:
     writer = TableWriter(out, {name: column.values.dtype for name, column in columns.items()})
     lengths = np.asarray(sum(column.lengths for column in columns.values()))[order]
     for start, stop in batch_bounds(lengths, _BATCH_VALUES):
         batch = {name: column.take(order[start:stop]) for name, column in columns.items()}
-        writer.append(batch, None if keys is None else keys[start:stop])
+        writer.append(batch)
     return writer.close()

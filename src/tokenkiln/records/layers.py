@@ -102,7 +102,8 @@ class Layer:
             after = View(made, file=view.file, readable=after.readable, count=rows, total=rows)
             inherited = {column for column, _, _ in entry.facts["layers"]}
             known = {k: v for k, v in view.surveyed.items() if k in inherited and v != "text"}
-            after = replace(after, surveyed=known)
+            measures = (view.measures, *view.earlier_measures)
+            after = replace(after, surveyed=known, earlier_measures=measures)
         elif VERDICTS in entry.checksums:
             after = replace(after, verdicts=(*view.verdicts, entry.file(VERDICTS)))
         before = len(after.verdicts) if after.is_sparse else 0

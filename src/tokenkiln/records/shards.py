@@ -8,7 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from tokenkiln.records.ledger import Ledger
+from tokenkiln.records.ragged import Array
 from tokenkiln.records.rows import BadRow, Row, parse_row, too_large
 from tokenkiln.store.files import UNKEYED, FileRef, digest_bytes, read_range
 from tokenkiln.store.workspace import changed_while_reading
@@ -80,13 +83,27 @@ class Shard:
             return self._arrow_rows(ledger)
         return self._json_rows(ledger, exact, most_lines)
 
+    @property
+    def numbering(self) -> list[object]:
+        """For a key that must hold where its rows lie. An entry's folder is named by a digest."""
+        if self.origin:
+            return [self.digest, *self.origin.numbering]
+        return [self.first_row, self.line_numbers and self.line_numbers.parent.name]
+
     def position(self, index: int) -> Position:
         """The file and line of a row, or of the row that it was made from."""
+        return Position.among(self.loaded.files, int(self.line_numbers_of(np.array([index]))[0]))
+
+    def line_numbers_of(self, indexes: Array) -> Array:
+        """The same for many rows, as numbers that hold the file's too."""
         if self.origin:
-            return self.origin.position(_number_at(self.path, index))
-        row = self.first_row + index
-        number = _number_at(self.line_numbers, row) if self.line_numbers else row + 1
-        return Position.among(self.files, number)
+            return self.origin.line_numbers_of(self.parents_of(indexes))
+        rows = self.first_row + indexes.astype(np.int64)
+        return _numbers_at(self.line_numbers, rows) if self.line_numbers else rows + 1
+
+    def parents_of(self, indexes: Array) -> Array:
+        """In a shard that a step made: the rows of `origin` that these were made from."""
+        return _numbers_at(self.path, indexes)
 
     def _json_rows(
         self, ledger: Ledger, exact: bool, most_lines: int | None
@@ -116,7 +133,9 @@ class Shard:
                 yield index, row
 
 
-def _number_at(path: Path, position: int) -> int:
-    with path.open("rb") as file:
-        file.seek(position * LINE_NUMBER.size)
-        return int(LINE_NUMBER.unpack(file.read(LINE_NUMBER.size))[0])
+def _numbers_at(path: Path, positions: Array) -> Array:
+    if not len(positions):
+        return np.empty(0, np.int64)
+    first, count = int(positions.min()), int(np.ptp(positions)) + 1
+    data = read_range(path, first * LINE_NUMBER.size, count * LINE_NUMBER.size)
+    return np.frombuffer(data, "<i8")[positions - first]

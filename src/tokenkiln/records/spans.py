@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 
 from tokenkiln.records.ragged import Array
 from tokenkiln.records.tables import Columns, Table, batch_bounds
 
+Whole = TypeVar("Whole")
 _BATCH_VALUES = 2**21
 
 
@@ -35,7 +37,7 @@ class Span:
         return sum(end - first for _, first, end in self._value_ranges(column))
 
     def records(self, start: int, stop: int) -> "Span":
-        return Span(tuple(_within(self.slices, start, stop)), self.dtypes)
+        return Span(tuple(within(self.slices, start, stop)), self.dtypes)
 
     def divide(self, count: int) -> list["Span"]:
         """Consecutive spans whose numbers of records differ by one at most."""
@@ -51,7 +53,7 @@ class Span:
 
     def values(self, column: str, start: int = 0, stop: int = 2**62) -> Iterator[Array]:
         """A range of a column's values as one stream, with no regard to records."""
-        for table, first, end in _within(self._value_ranges(column), start, stop):
+        for table, first, end in within(self._value_ranges(column), start, stop):
             for at in range(first, end, _BATCH_VALUES):
                 yield table.values(column, at, min(at + _BATCH_VALUES, end))
 
@@ -64,13 +66,13 @@ class Span:
         return [(table, offset(table, a), offset(table, b)) for table, a, b in self.slices]
 
 
-def _within(
-    ranges: Sequence[tuple[Table, int, int]], start: int, stop: int
-) -> Iterator[tuple[Table, int, int]]:
+def within(
+    ranges: Sequence[tuple[Whole, int, int]], start: int, stop: int
+) -> Iterator[tuple[Whole, int, int]]:
     """What lies between two positions, when the ranges are laid end to end."""
     position = 0
-    for table, first, end in ranges:
+    for whole, first, end in ranges:
         low, high = max(start - position, 0), min(stop - position, end - first)
         if low < high:
-            yield table, first + low, first + high
+            yield whole, first + low, first + high
         position += end - first

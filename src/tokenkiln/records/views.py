@@ -53,6 +53,8 @@ class View:
     """How many rows no verdict has dropped, once a job has counted them."""
     total: int = field(default=0, metadata=UNKEYED)
     """How many there were before any verdict."""
+    earlier_measures: tuple[tuple[Overlay, ...], ...] = field(default=(), metadata=UNKEYED)
+    """If steps made its rows: the measures of each view before, the latest first."""
 
     @property
     def is_sparse(self) -> bool:
@@ -67,6 +69,11 @@ class View:
     def content_columns(self) -> list[str]:
         """Those that steps wrote, but for measures."""
         return [overlay.column for overlay in self.overlays if not overlay.is_measure]
+
+    @property
+    def measures(self) -> tuple[Overlay, ...]:
+        """What built-in steps measured, without the hidden columns."""
+        return tuple(o for o in self.overlays if o.is_measure and not o.column.startswith("\0"))
 
     def only(self, columns: Collection[str] | None) -> "View":
         """Without the layers of other columns, which then stay out of a key. None is all."""

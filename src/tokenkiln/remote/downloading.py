@@ -51,6 +51,8 @@ class Listing:
     warnings: Sequence[str] = ()
     settings: dict[str, Any] = field(default_factory=dict)
     """How the server says that the files are to be read, as a source's settings."""
+    described: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By the files' names: what an earlier output says of them. Its `index` is a RemoteFile."""
 
 
 def is_local_fault(error: BaseException) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 from tokenkiln.chat.read.reader import ChatReader
 from tokenkiln.records.layers import Layer
 from tokenkiln.records.views import View
+from tokenkiln.sources.origins import LoadedFiles, Origins
 from tokenkiln.sources.place import Place
 from tokenkiln.sources.row_reader import RowReader, reader_of
 
@@ -25,6 +26,7 @@ class Piece:
     kept_columns: tuple[str, ...] | None = ()
     """What row formats carry beside the record. None is every column."""
     layers: tuple[Layer, ...] = ()
+    files: LoadedFiles = field(default_factory=LoadedFiles)
 
     @property
     def size(self) -> int:
@@ -34,6 +36,10 @@ class Piece:
     @property
     def reader(self) -> RowReader:
         return reader_of(self.view, self.chat)
+
+    @property
+    def origins(self) -> Origins:
+        return Origins(self.files, self.view.shard)
 
     def under(self, layer: Layer) -> "Piece":
         return replace(self, view=layer.after, layers=(*self.layers, layer))

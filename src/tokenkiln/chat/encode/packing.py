@@ -14,6 +14,8 @@ from tokenkiln.records.tables import Columns, TableWriter
 from tokenkiln.store.stages import Facts, stage
 
 PACK_STARTS = "pack-starts"
+PACK_ORDER = "order.bin"
+"""Each record's number before its window was packed, for the index."""
 _WINDOW_TOKENS, _BATCH_TOKENS = 2**23, 2**20
 
 
@@ -41,13 +43,14 @@ def best_fit(lengths: Sequence[int], contents: Sequence[int], capacity: int) -> 
     return sorted(packs)  # by their first records' shuffled places, so not by length
 
 
-@stage("pack", version=2)
+@stage("pack", version=3)
 def pack(out: Path, records: Span, capacity: int) -> Facts:
     columns = _whole(records, list(records.dtypes))
     contents = [xxh3_64_intdigest(ids.tobytes()) for ids in columns["tokens"]]
     packs = best_fit(columns["tokens"].lengths.tolist(), contents, capacity)
     order = np.array([record for members in packs for record in members])
     starts = np.array([at == 0 for members in packs for at in range(len(members))], np.uint8)
+    order.astype(np.int64).tofile(out / PACK_ORDER)
     writer = TableWriter(out, records.dtypes | {PACK_STARTS: "uint8"})
     flags = {PACK_STARTS: Ragged(starts, np.arange(len(starts) + 1))}
     writer.append({name: column.take(order) for name, column in columns.items()} | flags)

@@ -21,6 +21,7 @@ from tokenkiln.sources.files.by_name import (
     is_unseen,
     of_split,
 )
+from tokenkiln.sources.files.outputs import is_index_file
 from tokenkiln.sources.place import Place
 from tokenkiln.sources.reader import READERS
 from tokenkiln.store.files import read_json
@@ -65,6 +66,7 @@ def find_files(
     for match in sorted(matches):
         for name, origin in walk.files(os.path.normpath(match), _ASKED):
             found[name] = origin if found.get(name, _LOOSE) == _LOOSE else found[name]
+    found = {name: found[name] for name in found if not is_index_file(f"{root}/{name}")}
     names, warnings = _choose(root, {n: found[n] for n in admitted(found, source)}, source)
     if not is_one_file:
         names, of_others = _narrow_to_split(location, names, found, source, is_glob)

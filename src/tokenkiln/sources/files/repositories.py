@@ -12,6 +12,8 @@ import yaml
 from pydantic import Field, field_validator
 
 from tokenkiln.base.errors import RecipeError, suggestion
+from tokenkiln.output.index import INDEX_FILE
+from tokenkiln.output.manifest import MANIFEST
 from tokenkiln.remote.downloading import Listing, RemoteFile
 from tokenkiln.sources.files.by_name import (
     admitted,
@@ -76,6 +78,7 @@ def choose_files(
     card: Mapping[str, Any] | None = None,
 ) -> Listing:
     """`card` is README.md's YAML, if the server has given that already."""
+    files = {name: file for name, file in files.items() if not _is_index(name, files)}
     names = data_among(admitted(sorted(files), source), source, or_documents=False)
     if source.files:
         matching = _matching(repository, files, source)
@@ -100,6 +103,12 @@ def choose_files(
     return Listing(
         [files[name] for name in chosen], facts, warnings, _settings(repository, declared, source)
     )
+
+
+def _is_index(name: str, files: Mapping[str, RemoteFile]) -> bool:
+    """Of an output that someone uploaded."""
+    match = INDEX_FILE.fullmatch(name)
+    return bool(match and f"{match[1] or ''}/{MANIFEST}".lstrip("/") in files)
 
 
 def _matching(repository: str, files: Iterable[str], source: RepositorySettings) -> list[str]:

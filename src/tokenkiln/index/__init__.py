@@ -1,0 +1,1 @@
+"""Writing the index, which every output has, whatever its formats."""

@@ -155,6 +155,7 @@ def test_boxes_and_notices_leave_no_debris(cleaner, definition):
         ("de", "Er ist alt. {{x}} Leute leben dort. Es sind rd. {{x}} Höfe.", "Er ist alt."),
         ("de", "Er hat\n{{x}}\nEinwohner. Er wächst.", "Er wächst."),
         ("ru", "Парк им. Горького имеет {{x}} га. Он растёт.", "Он растёт."),
+        ("en", "It is old. In all, {{数}} people live there.", "It is old."),
         ("zh", "很古老。人口为{{数}}人。", "很古老。"),
         ("en", "{{box}}It is old.{{box}}\n", "It is old."),
         ("en", "No breaks{{clarify|date=May 2011}}in it.", "No breaks in it."),

@@ -20,7 +20,7 @@ from tokenkiln.wiki.whole_sentences import Losses
 
 ARTICLES = "articles.jsonl"
 DEFERRED = "deferred"
-_VERSION = 7
+_VERSION = 8
 _LIBRARIES = ("babel", "opencc", "sentencex", "unicodedata")
 
 

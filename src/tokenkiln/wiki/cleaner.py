@@ -16,7 +16,7 @@ from tokenkiln.wiki.punctuation import mend
 from tokenkiln.wiki.sections import cut_closing, outline
 from tokenkiln.wiki.site import CATEGORY, FILE, Site
 from tokenkiln.wiki.table_markup import drop_tables, empty_tables
-from tokenkiln.wiki.tags import decode_entities, restore, set_aside, strip_tags
+from tokenkiln.wiki.tags import decode_entities, fence_indented, restore, set_aside, strip_tags
 from tokenkiln.wiki.templates import DISAMBIGUATION, Templates
 from tokenkiln.wiki.variants import Variant, is_chinese
 from tokenkiln.wiki.whole_sentences import Blame, Losses, count_sentences, whole_sentences
@@ -63,7 +63,7 @@ class Cleaner:
         if "__DISAMBIG__" in text or title.endswith("(disambiguation)"):
             raise Dropped(DISAMBIGUATION)
         text = variant.resolve(drop_tables(self._templates.expand(text, title, blame)))
-        text = strip_tags(_strip_emphasis(self._links.resolve(text)))
+        text = strip_tags(fence_indented(_strip_emphasis(self._links.resolve(text))))
         for spacing in _SPACINGS:
             text = text.replace(spacing, " ")
         article = outline(mend(_SWITCH.sub(HOLE, text)))

@@ -4,7 +4,7 @@ import html
 import re
 from functools import cache
 
-from tokenkiln.wiki.marks import BREAK, CLOSE, HOLE, MISSING, OPEN
+from tokenkiln.wiki.marks import BREAK, CLOSE, EXTERNAL, HOLE, MISSING, OPEN
 
 _DROPPED = (
     "ref|references|gallery|imagemap|timeline|graph|score|hiero|mapframe|maplink|templatestyles"
@@ -22,6 +22,9 @@ _OPAQUE = re.compile(rf"<(?:!--|(?i:({_DROPPED}|{_VERBATIM}|code|poem))(?=[\s/>]
 _TAG = re.compile(rf"<(?i:/?(?:(br|li|dd|dt)|({_BLOCKS})|{_INLINE}))(?=[\s/>])[^<>]*+>")
 _SCRIPT = re.compile(r"<su([bp])>([^<>\n]{1,60}+)</su\1>")
 _SET_ASIDE = re.compile(f"{OPEN}((?:[0-9a-fA-F]{{2}})*+){CLOSE}|[{OPEN}{CLOSE}]")
+_IS_INLINE = re.compile(r"\binline\b|enclose\W+none")
+_LANGUAGE = re.compile(r"\blang\s*=\s*[\"']?([\w+#-]+)")
+_INDENTED = re.compile(r"(?:\n [^\n]*+){2,}+")
 _DROPPED_NAMES = frozenset(_DROPPED.split("|"))
 _SCRIPTABLE = "0123456789+-−"
 _SCRIPTS = {
@@ -46,7 +49,7 @@ def set_aside(text: str) -> str:
         is_empty = opening[2].endswith("/") or name in never_closed
         closing = None if is_empty else _closing(name).search(text, position)
         if closing:
-            kept.append(_replacement(name, text[position : closing.start()]))
+            kept.append(_replacement(name, opening[2], text[position : closing.start()]))
             position = closing.end()
         else:
             kept.append(HOLE)
@@ -61,7 +64,7 @@ def _closing(name: str) -> re.Pattern[str]:
     return re.compile(rf"</(?i:{name})\s*>")
 
 
-def _replacement(name: str, content: str) -> str:
+def _replacement(name: str, attributes: str, content: str) -> str:
     if name == "hiero":  # signs that stand for a word
         return MISSING
     if name in _DROPPED_NAMES or not content.strip():
@@ -81,8 +84,35 @@ def _replacement(name: str, content: str) -> str:
         content = f"${formula}$" if name == "math" else rf"$\ce{{{formula}}}$"
     elif name in ("nowiki", "pre", "code"):
         content = decode_entities(content)
-    mark = OPEN + content.strip("\n").encode().hex() + CLOSE
-    return f"{BREAK}{mark}{BREAK}" if name != "nowiki" and "\n" in content else mark
+    is_inline = name == "code" or _IS_INLINE.search(attributes)
+    if name in ("pre", "syntaxhighlight", "source", "code") and ("\n" in content or not is_inline):
+        language = _LANGUAGE.search(attributes)
+        return _fenced(content, language[1].lower() if language else "")
+    return _marked(content.strip("\n"))
+
+
+def _marked(text: str) -> str:
+    return OPEN + text.encode().hex() + CLOSE
+
+
+def _fenced(code: str, language: str = "") -> str:
+    """So that steps know it for code."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    lines = code.rstrip().lstrip("\n")
+    return BREAK + _marked(f"{fence}{language}\n{lines}\n{fence}") + BREAK
+
+
+def fence_indented(text: str) -> str:
+    """Lines that begin with a space are preformatted. One alone is most often a slip."""
+
+    def fenced(lines: re.Match[str]) -> str:
+        code = strip_tags(lines[0]).replace(HOLE, "").replace(EXTERNAL, "").replace("\n ", "\n")
+        if MISSING in code or BREAK in code or code.count("\n") != lines[0].count("\n"):
+            return lines[0]
+        is_block = code.strip().count("\n") > 0
+        return f"\n\n{_fenced(restore(decode_entities(code)))}\n" if is_block else lines[0]
+
+    return _INDENTED.sub(fenced, text)
 
 
 def restore(text: str) -> str:

@@ -14,7 +14,7 @@ from tokenkiln.wiki.functions import SILENT
 from tokenkiln.wiki.marks import HOLE, MISSING
 from tokenkiln.wiki.site import Site
 from tokenkiln.wiki.stand_ins import box, disambiguation, note, pointer, sound
-from tokenkiln.wiki.whole_sentences import Blame
+from tokenkiln.wiki.whole_sentences import SHORTENED, Blame
 
 DISAMBIGUATION = "disambiguation"
 _NAME = re.compile(r"[^|{}]{0,255}")
@@ -35,6 +35,8 @@ _MID_PHRASE = re.compile(r"(?:\A|\n(?![*#:;|!]))[^\n]* [a-zäöüß]+ *\n\Z")
 _WORD_BEFORE = re.compile(r"[\w\]'] ")
 _NOTHING = re.compile(r"(?:\s|\[\[[^\[\]|:]++:[^\[\].]*+\]\])*+")  # or categories, but no picture
 _GOES_ON = re.compile(r" *\n? *(?:([^\W\d_])|[.,;)])")
+_CLAUSE_BEGINS = re.compile(r"(?:(?<!''|\n[:;])(?<!\n)[,;:.!?–—][\"”’»]* |\n\n)\Z")
+_OPEN_BRACKET = re.compile(r"[(（][^)）\n]*\Z")
 _AFTER_STOP = re.compile(rf"(?:[.!?।؟։,;]|{HOLE})[\"'”’»)]*{HOLE}*\Z")
 _SPACED_STOP = re.compile(rf"(?:[^\W\d]{{4}}|\]\])[.!?।][\"”’»)]*[{_BLANK}]+\Z")
 _NEXT_SENTENCE = re.compile(rf"[{_BLANK}]*(?:\n|(?<= )['\"\[]*(\w))")
@@ -83,13 +85,15 @@ class Templates:
         if stand_in is disambiguation and not (template.is_defined and _is_word(before, after)):
             raise Dropped(DISAMBIGUATION)
         if stand_in in (note, pointer, box):
-            if stand_in is box or not _is_word(before, after):
+            is_word = _is_word(before, after) or (stand_in is pointer and _leads(before, after))
+            if stand_in is box or not is_word:
                 joins = before[-1].isalpha() and after[:1].isalpha() and after[0].isascii()
                 return name, f"{HOLE} " if joins and _DATED.search(call) else HOLE
             if not template.is_defined:
                 return name, HOLE if stand_in is note else MISSING
         if stand_in is sound and not template.is_defined:
-            return name, HOLE if _BEFORE_ASIDE.search(before) else MISSING
+            is_subject = _leads(before, after) and not _OPEN_BRACKET.search(before)
+            return name, HOLE if _BEFORE_ASIDE.search(before) and not is_subject else MISSING
         needed = call if template.takes_arguments or stand_in else f"{{{{{name}}}}}"
         text = self._expander.expand(needed) if template.is_defined or stand_in else MISSING
         if template.is_defined and text != MISSING:
@@ -103,8 +107,10 @@ class Templates:
             text = remove(text, is_block=is_block)
             if before[-1] not in " (\n" and self._furniture.only_points_at_the_wiki(text):
                 return name, HOLE
-            is_amid_words = _is_word(before, after) or _UNSPACED_LETTERS.fullmatch(
-                before[-1] + after[:1]
+            is_amid_words = (
+                _is_word(before, after)
+                or _leads(before, after)
+                or _UNSPACED_LETTERS.fullmatch(before[-1] + after[:1])
             )
             if self._expander.had_no_case and is_amid_words and _NOTHING.fullmatch(text):
                 return name, MISSING
@@ -141,6 +147,11 @@ def _is_word(before: str, after: str) -> bool:
     return bool(_WORD_BEFORE.search(before[-2:]) and _GOES_ON.match(after))
 
 
+def _leads(before: str, after: str) -> bool:
+    """After punctuation, where the words that follow would lack their beginning without it."""
+    return bool(after[:1] == " " and after[1:2].islower() and _CLAUSE_BEGINS.search(before))
+
+
 def _stands_alone(before: str, after: str) -> bool:
     """On a line of its own, and not because a sentence's source is wrapped around it."""
     if not (_LINE_ENDS.match(after) and (before.endswith("\n") or _LINE_STARTS.search(before))):
@@ -169,7 +180,9 @@ def _is_apart(call: str, before: str, after: str) -> bool:
         return False
     if stop[0][0] == HOLE:  # after a reference, which clings to its word
         return before.rstrip(HOLE)[-1:] not in " \n"
-    return stop[0][0] in ",;" or not following[1] or following[1] == following[1].upper()
+    if stop[0][0] in ",;" or SHORTENED.search(before):  # the sentence is not over
+        return not _GOES_ON.match(after) and not following[1]
+    return not following[1] or following[1] == following[1].upper()
 
 
 def _unclosed(call: re.Match[str]) -> str:

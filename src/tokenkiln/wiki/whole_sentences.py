@@ -18,7 +18,7 @@ _BRACKETS = (
 )
 _WORD = re.compile(r"\w")
 _STOPS = (". ", "! ", "? ", "। ", "。", "！", "？")
-_SHORTENED = re.compile(
+SHORTENED = re.compile(
     r"(?:^|[\s(.])(?:[^\W\d_]|St|Dr|Mr|Mrs|Mt|No|Nr|Prof|c?ca|app?rox|apm|env|ung"
     r"|[Hh]l|[Ss]v|[Śś]w|im|ul|[иі]м|в?ул|[Сс]в|пос|дер|оз|прим|прибл)\. *\Z"
 )
@@ -123,7 +123,7 @@ def _sentences(line: str, language: str | None) -> Iterator[str]:
         goes_on = (
             after[:1].islower() and not "\u10d0" <= after[:1] <= "\u10ff"
         )  # Georgian has no capitals
-        if is_spaced and not (is_doubtful or is_open or goes_on or _SHORTENED.search(before)):
+        if is_spaced and not (is_doubtful or is_open or goes_on or SHORTENED.search(before)):
             yield line[start:end]
             start = end
     yield line[start:]

@@ -204,3 +204,13 @@ def test_normalize_mends_mojibake_escapes_and_indents(direct):
         "\u3000One\ntwo ": "One\ntwo",
     }
     assert after(direct, list(mended), "normalize") == list(mended.values())
+
+
+@pytest.mark.parametrize(
+    "unit", ["窯は熱い．", "بھٹی گرم ہے۔ ", "Uuni on kuuma… ", "เก้าอี้", "👩‍👩‍👧", "🇫🇮", "e\u0301"]
+)
+def test_a_chunk_ends_at_a_stop_and_never_inside_a_letter(direct, unit):
+    pieces = after(direct, [unit * 30], {"chunk": 33})
+    assert "".join(pieces) == unit * 30
+    whole = "(?:เก้|า|อี้)+" if unit == "เก้าอี้" else f"(?:{unit})+"
+    assert all(regex.fullmatch(whole, piece) for piece in pieces)

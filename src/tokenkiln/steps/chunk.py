@@ -1,9 +1,9 @@
 """The step `chunk`."""
 
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Self
 
+import regex
 from pydantic import Field, model_validator
 
 from tokenkiln.base.errors import RecipeError
@@ -16,10 +16,19 @@ from tokenkiln.steps.step import RowStep
 if TYPE_CHECKING:
     from tokenkiln.steps.batch import Batch
 
+_WIDE_STOP, _CLOSERS = r"[。！？｡។။።།]|．(?!\d)", r"[\"'”’»)\]」』）]*"
 # The last end of a paragraph, of a line, of a sentence, and of a word.
-_BREAKS = (r"\n\s*\n", r"\n", r"[.!?؟।][\"”’»)]*\s+|[。！？][」』”]*", r"[\s，、；]")
-_LAST_BREAKS = [re.compile(rf"(?s:.*)(?:{ending})") for ending in _BREAKS]
-_WORD_START = re.compile(r"(?<=[\s。！？，])\S")
+_BREAKS = (
+    r"\n\s*\n",
+    r"\n",
+    rf"[\p{{Sentence_Terminal}}…]{_CLOSERS}\s+|(?:{_WIDE_STOP}){_CLOSERS}",
+    r"[\s，、；\u200b་]",
+)
+_LAST_BREAKS = [regex.compile(rf"(?s:.*)(?:{ending})") for ending in _BREAKS]
+_WORD_START = regex.compile(r"(?<=[\s。！？，．])\S")
+# Thai and Lao write some vowels before their consonant.
+_GRAPHEME = regex.compile(r"\p{Logical_Order_Exception}?\X")
+_LONGEST_GRAPHEME = 64
 
 
 class Chunk(RowStep):
@@ -30,6 +39,8 @@ class Chunk(RowStep):
 
     name = "chunk"
     short = "max_characters"
+    version = 2
+    libraries = ("regex",)
     makes_rows = True
     max_characters: Count = Field(description="The most that a chunk may have.")
     overlap: int = Field(0, ge=0, description="How many characters of a chunk the next repeats.")
@@ -60,10 +71,12 @@ class Chunk(RowStep):
         while len(text) - start > most:
             earliest, end = start + max(most // 3, self.overlap + most // 4, 1), start + most
             breaks = (pattern.match(text, earliest - 1, end) for pattern in _LAST_BREAKS)
-            end = next((found.end() for found in breaks if found), end)
+            end = _whole(text, start, next((found.end() for found in breaks if found), end))
             yield text[start:end]
             word = _WORD_START.search(text, end - self.overlap, end)
-            start = max(word.start() if word else end - self.overlap, start + 1)
+            start = _whole(
+                text, start, max(word.start() if word else end - self.overlap, start + 1)
+            )
         yield text[start:]
 
     @model_validator(mode="after")
@@ -71,3 +84,11 @@ class Chunk(RowStep):
         if 2 * self.overlap > self.max_characters:
             raise ValueError("`overlap` may be half of `max_characters` at most. Lower it.")
         return self
+
+
+def _whole(text: str, start: int, cut: int) -> int:
+    """The cut, or the start of the grapheme that it falls in, if that is after `start`."""
+    if text[cut - 1 : cut + 1].isascii() and text[cut] != "\n":
+        return cut
+    last = _GRAPHEME.findall(text, max(start, cut - _LONGEST_GRAPHEME), cut + 1)[-1]
+    return cut + 1 - len(last) if cut + 1 - len(last) > start else cut

@@ -3,12 +3,10 @@
 Each takes words (`text`, `offsets`) and a trie of the vocabulary, and gives ids and offsets.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
 import numpy as np
 from numba import njit
 
+from tokenkiln.base.compiled import kernel
 from tokenkiln.records.ragged import Array
 
 SPACE, NONE = 32, -1
@@ -18,14 +16,6 @@ NO_ID, ROOT = 2**_BITS - 1, 2**23 - 1
 LEFT, RIGHT, RANK, LENGTH, SHORTER, IS_ODD = range(6)
 """Of a BPE token: its last merge, its symbols' count, the longest token that begins it, and whether
 any of its merges outranks an earlier one."""
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-def _kernel(function: _Function) -> _Function:
-    try:
-        return cast(_Function, njit(function, cache=True))
-    except RuntimeError:  # neither this folder nor the user's cache is writable
-        return cast(_Function, njit(function))
 
 
 @njit(inline="always")
@@ -38,7 +28,7 @@ def _slot(keys: Array, first: int, second: int) -> int:
     return slot
 
 
-@_kernel
+@kernel
 def fill_table(keys: Array, values: Array, rows: Array) -> None:
     for row in range(len(rows)):
         slot = _slot(keys, rows[row, 0], rows[row, 1])
@@ -55,7 +45,7 @@ def _child(trie: Array, node: int, symbol: int) -> int:
     return slot
 
 
-@_kernel
+@kernel
 def fill_trie(trie: Array, text: Array, offsets: Array, ids: Array) -> int:
     """The last piece's node."""
     for piece in range(len(ids)):
@@ -69,7 +59,7 @@ def fill_trie(trie: Array, text: Array, offsets: Array, ids: Array) -> int:
     return node
 
 
-@_kernel
+@kernel
 def spell(
     codes: Array, offsets: Array, is_plain: Array, spellings: Array, bounds: Array, spacing: Array
 ) -> tuple[Array, Array, Array]:
@@ -96,7 +86,7 @@ def spell(
     return is_taken, text[: ends[taken]], ends[: taken + 1]
 
 
-@_kernel
+@kernel
 def word_piece(text: Array, offsets: Array, trie: Array, settings: Array) -> tuple[Array, Array]:
     """The longest piece first. A run that has no such pieces, or is too long, is unknown."""
     unknown, continuing, longest = settings[0], settings[1], settings[2]
@@ -125,7 +115,7 @@ def word_piece(text: Array, offsets: Array, trie: Array, settings: Array) -> tup
     return ids[:count], ends
 
 
-@_kernel
+@kernel
 def unigram(
     text: Array,
     offsets: Array,
@@ -175,7 +165,7 @@ def unigram(
     return ids[:count], ends
 
 
-@_kernel
+@kernel
 def _merge(ids: Array, keys: Array, merges: Array) -> tuple[int, int, int, int]:
     """Plain BPE, in place: how many ids are left, and the last merge's parts and rank.
 
@@ -196,7 +186,7 @@ def _merge(ids: Array, keys: Array, merges: Array) -> tuple[int, int, int, int]:
             ids[at] = ids[at + 1]
 
 
-@_kernel
+@kernel
 def last_merges(symbols: Array, offsets: Array, keys: Array, merges: Array) -> Array:
     """For each token: whether its symbols merge into one, and the last merge's parts and rank."""
     found = np.zeros((len(offsets) - 1, 4), np.int32)
@@ -228,7 +218,7 @@ def _stay_apart(left: int, right: int, tokens: Array, keys: Array, merges: Array
             return 1 if tokens[left, RANK] == NONE else NONE
 
 
-@_kernel
+@kernel
 def byte_pairs(
     symbols: Array,
     offsets: Array,

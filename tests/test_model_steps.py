@@ -167,7 +167,8 @@ def test_an_embedding_follows_the_models_own_pooling_and_layers(direct, toy):
     shape = {"in_features": 16, "out_features": 4, "bias": True}
     files = {
         "modules.json": [
-            {"path": p, "type": f"sentence_transformers.models.{k}"} for p, k in kinds.items()
+            {"name": k, "path": p, "type": f"sentence_transformers.models.{k}"}
+            for p, k in kinds.items()
         ],
         "1_Pooling/config.json": {
             "word_embedding_dimension": 16,

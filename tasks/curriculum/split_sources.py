@@ -5,16 +5,26 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tokenkiln.chat.read.reader import ChatReader
-from tokenkiln.curriculum.divide import MIDTRAIN, PRETRAIN, PROMPTS, SFT, Census, Divide, share_of
+from tokenkiln.curriculum.divide import (
+    MIDTRAIN,
+    PRETRAIN,
+    PROMPTS,
+    SFT,
+    Divide,
+    census,
+    share_of,
+)
 from tokenkiln.curriculum.sft_shares import allot, fates_name
 from tokenkiln.recipes.curriculum_flow import CurriculumSettings
 from tokenkiln.recipes.sources import Source
 from tokenkiln.sources.corpus import Corpus, Piece
+from tokenkiln.sources.row_reader import chat_reader_of
 from tokenkiln.steps.step import Surveyed
+from tokenkiln.store.stages import Job
 from tokenkiln.tasks.engine.kiln import Kiln
 from tokenkiln.tasks.reading_summary import note_tallies
 from tokenkiln.tasks.sources.load import load_sources
-from tokenkiln.tasks.steps import StepRun, prepare_cleaning
+from tokenkiln.tasks.steps import StepRun, build_layers, prepare_cleaning
 
 
 @dataclass
@@ -69,7 +79,7 @@ def _divide(run: StepRun, recipe: CurriculumSettings, corpus: Corpus) -> None:
     texts = [piece for piece in pieces if piece.source_index < first_chat]
     chats = [piece for piece in pieces if piece.source_index in shares]
     prompts = pieces[len(texts) + len(chats) :]
-    chats = run.layer(chats, [("", [Census(shares[p.source_index].is_shared) for p in chats])])
+    chats = _counted(run, chats, [shares[piece.source_index].is_shared for piece in chats])
     note_tallies(run.account, chats, [piece.layers[-1].entry.facts for piece in chats])
     counted = [[p.layers[-1] for p in chats if p.source_index == number] for number in shares]
     rows = [sum(layer.after.count or 0 for layer in layers) for layers in counted]
@@ -82,6 +92,21 @@ def _divide(run: StepRun, recipe: CurriculumSettings, corpus: Corpus) -> None:
         for at, layer in enumerate(layers)
     ]
     corpus.pieces = run.layer(texts + chats, [("", divides)]) + prompts
+
+
+def _counted(run: StepRun, pieces: list[Piece], are_shared: list[bool]) -> list[Piece]:
+    """The flattened text is tokenised, so it depends on no more verdicts than an encoder would."""
+    corpus, shared = Corpus(list(pieces)), dict(zip(map(id, pieces), are_shared, strict=True))
+
+    def job(piece: Piece) -> Job:
+        view = piece.view.for_encoding(piece.view.content_columns, None)
+        reader = replace(
+            chat_reader_of(piece.view, piece.chat), system=None
+        )  # which is no such text
+        return census(view, reader, shared[id(piece)])
+
+    build_layers(run.kiln, corpus, job)
+    return corpus.pieces
 
 
 def _quotas(kiln: Kiln, recipe: CurriculumSettings, rows: list[int]) -> list[int]:

@@ -6,6 +6,7 @@ length tokenises nothing.
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,12 +19,13 @@ from tokenkiln.chat.read.reader import ChatReader
 from tokenkiln.chat.read.reasoning import ANY_TAG
 from tokenkiln.chat.templates.sandbox import to_json
 from tokenkiln.curriculum.sft_shares import CENSUS, ENTRY, Fate
-from tokenkiln.records.layers import Layer
+from tokenkiln.records.layers import Layer, LayerWriter
 from tokenkiln.records.ragged import Array
 from tokenkiln.records.views import View
-from tokenkiln.sources.row_reader import DocumentReader, chat_reader_of, text_column
+from tokenkiln.sources.row_reader import DocumentReader, text_column
 from tokenkiln.steps.step import Operation
 from tokenkiln.store.files import FileRef
+from tokenkiln.store.stages import Facts, stage
 
 if TYPE_CHECKING:
     from tokenkiln.steps.batch import Batch
@@ -42,35 +44,21 @@ def flatten(messages: list[Message]) -> str:
     return "\n\n".join(filter(None, map(str.strip, texts)))
 
 
-@dataclass(frozen=True)
-class Census(Operation):
+@stage("census", version=4, cost="small", libraries=("pyarrow",))
+def census(out: Path, view: View, reader: ChatReader, with_text: bool) -> Facts:
     """A hash of each conversation's text, and that text if it may go to pretraining."""
-
-    name = "census"
-    is_quick = True
-    cost = "small"
-
-    with_text: bool
-
-    def reader(self, view: View, chat: ChatReader) -> ChatReader:
-        return replace(chat_reader_of(view, chat), system=None)  # the default turn is no such text
-
-    def apply(self, batch: "Batch") -> None:
-        reader, tally = batch.reader, ColumnTally()
-        assert isinstance(reader, ChatReader)
-        read = tally.watching(reader, lambda row: reader.example(row, set()).data["messages"])
-        texts, untrained = {}, []
-        for index, messages, _ in each_record(batch.view, batch.layer, read):
-            texts[index] = flatten(messages)
-            untrained += [index for message in messages if "weight" in message]
-        entries = [(xxh3_64_intdigest(text.encode()), index) for index, text in texts.items()]
-        np.array(entries, ENTRY).tofile(batch.folder / CENSUS)
-        np.array(untrained, np.int64).tofile(batch.folder / _UNTRAINED)
-        if self.with_text:
-            batch.layer.write(
-                _FLATTENED, np.array(list(texts)), list(texts.values()), is_measure=True
-            )
-        batch.facts[READING] = tally.facts()
+    layer, tally = LayerWriter(out), ColumnTally()
+    read = tally.watching(reader, lambda row: reader.example(row, set()).data["messages"])
+    texts, untrained = {}, []
+    for index, messages, _ in each_record(view, layer, read):
+        texts[index] = flatten(messages)
+        untrained += [index for message in messages if "weight" in message]
+    entries = [(xxh3_64_intdigest(text.encode()), index) for index, text in texts.items()]
+    np.array(entries, ENTRY).tofile(out / CENSUS)
+    np.array(untrained, np.int64).tofile(out / _UNTRAINED)
+    if with_text:
+        layer.write(_FLATTENED, np.array(list(texts)), list(texts.values()), is_measure=True)
+    return layer.close() | {READING: tally.facts()}
 
 
 @dataclass(frozen=True)
@@ -86,8 +74,8 @@ class Divide(Operation):
     untrained: FileRef | None = None
 
     @classmethod
-    def after(cls, census: Layer, fates: FileRef, most_short: int) -> "Divide":
-        return cls(most_short, fates, census.entry.file(_UNTRAINED))
+    def after(cls, counted: Layer, fates: FileRef, most_short: int) -> "Divide":
+        return cls(most_short, fates, counted.entry.file(_UNTRAINED))
 
     def reader(self, view: View, chat: ChatReader) -> DocumentReader:
         return DocumentReader(_FLATTENED if self.fates else text_column(view, chat))
@@ -132,6 +120,10 @@ def share_of(divided: Layer, part: str) -> View | None:
     overlays = [overlay for overlay in view.overlays if overlay.column != _FLATTENED]
     if part != SFT:
         flattened = (overlay for overlay in view.overlays if overlay.column == _FLATTENED)
-        overlays += [replace(overlay, column="text", is_measure=False) for overlay in flattened]
+        earlier = max((o.verdicts_before for o in overlays if not o.is_measure), default=0)
+        overlays += [
+            replace(overlay, column="text", is_measure=False, verdicts_before=earlier)
+            for overlay in flattened
+        ]
     verdicts = (*view.verdicts, divided.entry.file(f"not-{part}.rows"))
     return replace(view, overlays=tuple(overlays), verdicts=verdicts, count=rows)

@@ -10,6 +10,7 @@ import os
 import random
 import shutil
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -174,6 +175,7 @@ READER_CASES = {
     "csv": "b.csv",
     "docx": "t.docx",
     "epub": "t.epub",
+    "excel": "t.xlsx",
     "fasta": "t.fasta",
     "html": "data/pages",
     "json": "t.json",
@@ -257,6 +259,10 @@ def write_each_format(folder, notes):
     pq.write_table(table, folder / "t.parquet")
     with pa.ipc.new_stream(folder / "t.arrow", table.schema) as writer:
         writer.write_table(table)
+    book = openpyxl.Workbook()
+    for row in (["Kilns"], [], ["id", "text", "hot"], [1, "one kiln", True], [2.5, "two"]):
+        book.active.append(row)
+    book.save(folder / "t.xlsx")
     files = {
         "t.py": "def fire(kiln):\n    return kiln\n",
         "t.md": "# Kilns\n\nThey *fire* clay.\n",

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 READING_OPTIONS = (
     *("encoding", "delimiter", "column_names", "records", "text_unit", "extractor"),
-    *("variant", "keep_closing_sections", "templates"),
+    *("variant", "keep_closing_sections", "templates", "sheet"),
 )
 BuildAll = Callable[[Iterable[Job]], list[Entry]]
 

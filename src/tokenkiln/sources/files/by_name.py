@@ -21,9 +21,9 @@ _DESCRIBES_A_FOLDER = re.compile(
     r"(?i)dataset_infos?\.json"
     r"|dump(status|runinfo|specialfiles)\.\w+|.*-(multistream-index|md5sums|sha1sums|rss\.xml).*"
 )
-# Hidden files, and what Spark and Hadoop leave beside their data.
+# Hidden files, Excel's locks, and what Spark and Hadoop leave beside their data.
 _UNSEEN = re.compile(
-    r"(?:^|/)(?:\.|__MACOSX|_(?:committed|started)_"
+    r"(?:^|/)(?:\.|~\$|__MACOSX|_(?:committed|started)_"
     r"|_(?:SUCCESS|temporary|metadata|common_metadata|spark_metadata)(?:/|$))"
 )
 _WORDS = {  # those of datasets.data_files
@@ -86,8 +86,8 @@ def admitted(names: Iterable[str], source: Place) -> list[str]:
 
 
 def data_among(names: Iterable[str], source: Place, *, or_documents: bool = True) -> list[str]:
-    """Those that hold records. Documents count if they are asked for, or if nothing else does."""
-    data, documents, known = [], [], []
+    """Those that hold records. Documents and workbooks count if asked for, or if alone."""
+    data, documents, workbooks, known = [], [], [], []
     for name in names:
         last = name.rpartition("/")[2]
         file_format = format_of(last)
@@ -100,6 +100,8 @@ def data_among(names: Iterable[str], source: Place, *, or_documents: bool = True
         known.append(name)
         if is_document(source.format or file_format):
             documents += [name] if file_format == (source.format or file_format) else []
+        elif file_format == "excel" != source.format:  # beside other data, often its codebook
+            workbooks.append(name)
         elif not _README.fullmatch(last):
             data.append(name)
     if source.include:
@@ -108,6 +110,8 @@ def data_among(names: Iterable[str], source: Place, *, or_documents: bool = True
         return documents or known
     documents = _without_site_assets(documents)
     others = [name for name in documents if not _README.fullmatch(name.rpartition("/")[2])]
+    if workbooks and (getattr(source, "sheet", None) or not (data or others)):
+        return workbooks
     if or_documents:
         _refuse_mixture(data, others)
     return data or (documents if or_documents and others else [])

@@ -7,9 +7,10 @@ from pydantic import Field
 
 from tokenkiln.remote.downloading import Listing
 from tokenkiln.sources.files.repositories import RepositorySettings, choose_files
+from tokenkiln.sources.sheet_settings import SheetSettings
 
 
-class HubSource(RepositorySettings):
+class HubSource(RepositorySettings, SheetSettings):
     """A data set on the Hugging Face hub."""
 
     name: ClassVar[str] = "hub"

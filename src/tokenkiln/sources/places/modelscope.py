@@ -7,9 +7,10 @@ from pydantic import Field
 
 from tokenkiln.remote.downloading import Listing
 from tokenkiln.sources.files.repositories import RepositorySettings, choose_files
+from tokenkiln.sources.sheet_settings import SheetSettings
 
 
-class ModelScopeSource(RepositorySettings):
+class ModelScopeSource(RepositorySettings, SheetSettings):
     """A data set on ModelScope."""
 
     name: ClassVar[str] = "modelscope"

@@ -9,9 +9,10 @@ from tokenkiln.remote.downloading import Listing
 from tokenkiln.remote.urls import public_url
 from tokenkiln.sources.dump_settings import DumpSettings
 from tokenkiln.sources.page_settings import PageSettings
+from tokenkiln.sources.sheet_settings import SheetSettings
 
 
-class PathSource(DumpSettings, PageSettings):
+class PathSource(DumpSettings, PageSettings, SheetSettings):
     """Files, here or at a URL."""
 
     name: ClassVar[str] = "path"

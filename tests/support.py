@@ -6,7 +6,7 @@ import random
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from unittest.mock import patch
 
@@ -112,6 +112,21 @@ class _Inline:
         pass
 
 
+@contextmanager
+def without_server():
+    """Flows are called as plain functions, and do their work in this process."""
+    from tokenkiln.tasks.engine.flow import KilnFlow
+
+    with ExitStack() as stack:
+        stack.enter_context(
+            patch.object(KilnFlow, "__call__", lambda flow, *given: flow.fn(*given))
+        )
+        for name in ("worker_pool", "ThreadPoolTaskRunner"):
+            inline = lambda *_, **__: nullcontext(_Inline())  # noqa: E731
+            stack.enter_context(patch(f"tokenkiln.tasks.engine.kiln.{name}", inline))
+        yield
+
+
 class Project:
     """A recipe's folder, with its workspace in `workspace` and by default its output in `out`."""
 
@@ -135,11 +150,8 @@ class Project:
         options = RunOptions(workspace=self.workspace, workers=workers)
         if self.server:
             return flow(recipe, options)
-        with ExitStack() as stack:
-            for name in ("worker_pool", "ThreadPoolTaskRunner"):
-                inline = lambda *_, **__: nullcontext(_Inline())  # noqa: E731
-                stack.enter_context(patch(f"tokenkiln.tasks.engine.kiln.{name}", inline))
-            return flow.fn(recipe, options)
+        with without_server():
+            return flow(recipe, options)
 
     def curate(self, rows, *steps, **values):
         """The rows that `curate` makes of these, or of the file with this name."""
@@ -151,11 +163,7 @@ class Project:
         return [row for path in sorted(self.out.glob("train/*.jsonl")) for row in read_jsonl(path)]
 
     def call_pipeline(self, recipes):
-        """With no server, a pipeline's members are called as plain functions."""
-        from tokenkiln.tasks.engine.flow import KilnFlow
-
-        with patch.object(KilnFlow, "__call__", lambda flow, *given: flow.fn(*given)):
-            return self.call(flow="pipeline", recipes=recipes, output=None)
+        return self.call(flow="pipeline", recipes=recipes, output=None)
 
     def start(self, recipe, *options, **popen):
         """`tokenkiln run --json` in the background, in a session of its own."""

@@ -14,8 +14,8 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import tokenkiln
 from tokenkiln.base.errors import RecipeError, TokenkilnError, TransientError, require_extra
+from tokenkiln.base.version import VERSION
 from tokenkiln.blocks import ComputeBlock
 from tokenkiln.recipes.common import RunOptions
 from tokenkiln.store.bucket import is_bucket
@@ -126,7 +126,7 @@ def open_cluster(compute: ComputeBlock, workspace: Workspace) -> Iterator[Cluste
         marker = stack.enter_context(workspace.scratch()) / "driver"
         marker.touch()
         is_shared = not is_bucket(workspace.address)
-        driver = cluster_node.Driver(marker, os.getcwd(), tokenkiln.__version__, is_shared)
+        driver = cluster_node.Driver(marker, os.getcwd(), VERSION, is_shared)
         cluster = Cluster(client, driver, compute.workers)
         stack.callback(cluster.close)
         stack.callback(_shared.reset, _shared.set(cluster))

@@ -12,8 +12,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import tokenkiln
 from tokenkiln.base.errors import RecipeError, TokenkilnError
+from tokenkiln.base.version import VERSION
 from tokenkiln.tasks.engine.workers import WorkerPool
 
 _MOST_PROCESSES = 1024  # started on demand, so the worker's threads are the real limit
@@ -63,9 +63,9 @@ def end_run(marker: Path) -> None:
 
 def _check(driver: Driver) -> None:
     machine = os.uname().nodename
-    if driver.version != tokenkiln.__version__:
+    if driver.version != VERSION:
         raise RecipeError(
-            f"The Dask worker on {machine} has tokenkiln {tokenkiln.__version__}, and this run "
+            f"The Dask worker on {machine} has tokenkiln {VERSION}, and this run "
             f"has {driver.version}. Install the same version on both."
         )
     if driver.shares_files and not driver.marker.exists():

@@ -1,5 +1,7 @@
 """What a run of a pipeline would reuse and rebuild."""
 
+from typing import Any
+
 from tokenkiln.base.errors import TokenkilnError
 from tokenkiln.recipes.catalog import find_flow
 from tokenkiln.recipes.common import RunOptions
@@ -12,6 +14,12 @@ class PipelinePlan(Plan):
 
     parts: dict[str, Plan] = {}
     """In the order in which they would run."""
+
+
+def plan_flow(flow: Any, recipe: Any, options: RunOptions) -> Plan:
+    if isinstance(recipe, PipelineRecipe):
+        return plan_pipeline(recipe, options)
+    return plan_run(flow, recipe, options)
 
 
 def plan_pipeline(recipe: PipelineRecipe, options: RunOptions) -> PipelinePlan:

@@ -8,6 +8,7 @@ from typing import Any
 from tokenkiln.base.differences import changed_settings
 from tokenkiln.base.errors import RecipeError
 from tokenkiln.base.summary import Changes, Summary, some_of
+from tokenkiln.output.card_edits import split_header
 from tokenkiln.output.changes import check_shrinkage, compare
 from tokenkiln.output.destination import Destination
 from tokenkiln.output.edits import CARD, edits_folder
@@ -83,7 +84,7 @@ class Publish(Work):
 
     def perform(self) -> tuple[None, bool]:
         outcome, card = self.review(), self.files[CARD].path.read_text("utf-8", "replace")
-        self.kiln.reporter.describe(self.summary, card, outcome)
+        self.kiln.reporter.describe(self.summary, split_header(card)[1], outcome)
         edits = [edits_folder(Path(destination.address)) for destination, _ in self.folders]
         earlier = {path for folder in edits for path in files_under(folder).values()}
         written: list[bool] = []

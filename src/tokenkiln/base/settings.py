@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, get_args
@@ -53,19 +54,25 @@ class Settings(BaseModel):
         if isinstance(given, dict):
             for key in given:
                 if key not in cls.model_fields:
-                    raise ValueError(f"unknown key '{key}'. {_advice(str(key), cls)}")
+                    raise ValueError(f"unknown key '{key}'. {advice_on(str(key), cls)}")
         return given
 
 
-def _advice(key: str, model: type[Settings]) -> str:
-    """A key may be spelled rightly, and only belong elsewhere."""
+def advice_on(key: str, model: type[Settings], others: Sequence[str] = ()) -> str:
+    """A key may be spelled rightly, and only belong elsewhere. `others` may stand here too."""
     if key in model.misplaced:
         return model.misplaced[key]
+    places = []
     for name, field in model.model_fields.items():
         for inner in _models_in(field.annotation):
-            if key in inner.model_fields or key in inner.misplaced:
-                return inner.misplaced.get(key, f"It belongs under `{name}`.")
-    return suggestion(key, model.model_fields)
+            if key in inner.misplaced:
+                return inner.misplaced[key]
+            if key in inner.model_fields and f"`{name}`" not in places:
+                places.append(f"`{name}`")
+    offer = suggestion(key, [*model.model_fields, *others])
+    if not places:
+        return offer
+    return f"It belongs under {' or '.join(places)}." + f" {offer}" * offer.startswith("Did")
 
 
 def _models_in(annotation: Any) -> list[type[Settings]]:

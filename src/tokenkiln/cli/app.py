@@ -10,9 +10,9 @@ from typing import Annotated
 
 import typer
 
-import tokenkiln
 from tokenkiln.base.errors import TokenkilnError, explain
 from tokenkiln.base.proxies import exempt_loopback
+from tokenkiln.base.version import VERSION
 from tokenkiln.cli import commands
 
 _VERBOSE = ("--verbose", "-v")
@@ -21,7 +21,7 @@ _INTERRUPTED = 130
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(tokenkiln.__version__)
+        print(VERSION)
         raise typer.Exit
 
 

@@ -20,7 +20,8 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 def plain_console(*, stderr: bool) -> Console:
     """Without markup, so that brackets in a user's text stay text."""
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    plain: dict[str, Any] = dict.fromkeys(("markup", "highlight", "emoji", "force_jupyter"), False)
+    return Console(stderr=stderr, soft_wrap=True, **plain)
 
 
 def printable(text: str) -> str:
@@ -104,13 +105,13 @@ def print_summary(summary: Summary, seconds: float) -> None:
     for name, part in summary.parts.items():
         console.print(printable(f"== {name}"), style="bold")
         _print_run(console, part)
-        console.print(f"{_outcome(part)}\n")
+        console.print(f"{outcome_of(part)}\n")
     if not summary.parts:
         _print_run(console, summary)
-    console.print(f"{_outcome(summary)} ({seconds:.1f} s)", style="bold")
+    console.print(f"{outcome_of(summary)} ({seconds:.1f} s)", style="bold")
 
 
-def _outcome(summary: Summary) -> str:
+def outcome_of(summary: Summary) -> str:
     verb = "Wrote" if summary.stages["publish"].built else "Nothing changed in"
     return printable(f"{verb} {summary.output}")
 

@@ -31,7 +31,7 @@ ClusterOption = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
 
 
-def load_flow(path: Path, values: dict[str, Any]) -> tuple[Any, Any]:
+def load_flow(path: Path | None, values: dict[str, Any]) -> tuple[Any, Any]:
     """The flow that a recipe file's values name, and those values as its checked recipe."""
     from tokenkiln.recipes.catalog import checked_recipe
 
@@ -39,7 +39,7 @@ def load_flow(path: Path, values: dict[str, Any]) -> tuple[Any, Any]:
     return checked_recipe(path, values)
 
 
-def load_options(path: Path, values: dict[str, Any], **flags: object) -> "RunOptions":
+def load_options(path: Path | None, values: dict[str, Any], **flags: object) -> "RunOptions":
     """The file's `run`, under the command's flags."""
     from tokenkiln.base.validation import validate
     from tokenkiln.recipes.catalog import checked_section
@@ -50,7 +50,7 @@ def load_options(path: Path, values: dict[str, Any], **flags: object) -> "RunOpt
     return saved.model_copy(update=given)
 
 
-def load_schedule(path: Path, values: dict[str, Any]) -> "Schedule | None":
+def load_schedule(path: Path | None, values: dict[str, Any]) -> "Schedule | None":
     from tokenkiln.recipes.catalog import checked_section
     from tokenkiln.recipes.common import Schedule
 

@@ -9,6 +9,10 @@ from pydantic_core import to_jsonable_python
 
 from tokenkiln.recipes.forms import example_values
 
+_FOR_EDITORS = """\
+# yaml-language-server: $schema=recipe.schema.json
+# Editors complete and check this file after: tokenkiln schema > recipe.schema.json
+"""
 _HOW_AND_WHEN = """\
 # How the recipe runs, which never changes its output.
 # run: {workspace: workspace, workers: 4}
@@ -21,7 +25,7 @@ _HOW_AND_WHEN = """\
 def starter_recipe(flow: str, model: type[BaseModel]) -> str:
     """Required keys take their first example. The others are comments that show their defaults."""
     examples = example_values(flow, model)
-    sections = [f"# Relative paths start at this file's folder.\nflow: {flow}\n"]
+    sections = [_FOR_EDITORS, f"# Relative paths start at this file's folder.\nflow: {flow}\n"]
     for name, field in sorted(
         model.model_fields.items(), key=lambda item: not item[1].is_required()
     ):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from shutil import copyfile
 
+from tokenkiln.output.card_edits import edits_in
 from tokenkiln.output.folders import VERSIONS, has_versions
 from tokenkiln.output.manifest import CHECKSUM, MANIFEST
 from tokenkiln.store.files import FileRef, hash_file, read_json
@@ -21,10 +22,18 @@ def edits_folder(output: Path) -> Path:
 def set_aside_edits(output: Path, successor: Path) -> None:
     """Keep each file that differs from its checksum, unless the successor has the same."""
     for name, file in _changed_files(output):
-        if not ((successor / name).is_file() and hash_file(successor / name).digest == file.digest):
+        if not _is_carried_on(file, successor / name):
             kept = edits_folder(output) / file.digest[:8] / name
             kept.parent.mkdir(parents=True, exist_ok=True)
             copyfile(file.path, kept)
+
+
+def _is_carried_on(file: FileRef, successor: Path) -> bool:
+    if not successor.is_file():
+        return False
+    if successor.name == CARD:
+        return edits_in(file.path.read_bytes()).are_in(successor.read_bytes())
+    return hash_file(successor).digest == file.digest
 
 
 def _changed_files(output: Path) -> Iterator[tuple[str, FileRef]]:

@@ -1,20 +1,29 @@
 """The rows of an output, in whichever row format it has."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import reduce
 from pathlib import Path
+from typing import Any
 
 from tokenkiln.base.errors import DataError
 from tokenkiln.output.manifest import Manifest
 from tokenkiln.records.rows import BadRow, Row, parse_row
 
-_BATCH_ROWS = 256
+_BATCH_ROWS, _BATCH_BYTES = 256, 2**22
 
 
-def row_files(manifest: Manifest, split: str) -> list[str]:
+def table_files(manifest: Manifest, split: str) -> list[str]:
+    """Those that a table is made of. Parquet goes first, since it keeps the columns' types."""
+    return row_files(manifest, split, ("parquet", "jsonl", "arrow"))
+
+
+def row_files(
+    manifest: Manifest, split: str, suffixes: Sequence[str] = ("jsonl", "parquet", "arrow")
+) -> list[str]:
     """Those of the first format that the split is in."""
     part, _, split = split.rpartition("/")
-    for suffix in ("jsonl", "parquet", "arrow"):
+    for suffix in suffixes:
         pattern = rf"{re.escape(part)}/?(\w+/)?{re.escape(split)}/data-[\w-]+\.{suffix}"
         if names := list(filter(re.compile(pattern).fullmatch, manifest["files"])):
             folder = min((Path(name).parent for name in names), key=lambda path: len(path.parts))
@@ -37,6 +46,22 @@ def count_rows(folder: Path, manifest: Manifest, split: str) -> int | None:
     if not row_files(manifest, split):
         return None
     return sum(1 for _ in stored_rows(folder, manifest, split))
+
+
+def json_batches(path: Path) -> Iterator[dict[str, list[Any]]]:
+    """The columns of a JSONL file, a few rows at a time. A row that lacks one has None."""
+    with path.open("rb") as file:
+        while lines := file.readlines(_BATCH_BYTES):
+            rows = [parse_row(line, exact=True) for line in lines]
+            names = dict.fromkeys(name for row in rows for name in row)
+            yield {name: [row.get(name) for row in rows] for name in names}
+
+
+def json_shape(path: Path) -> Any:
+    """That of all of a JSONL file's rows, as records/shapes.py has it."""
+    from tokenkiln.records.shapes import merge, shape_of_columns
+
+    return reduce(merge, map(shape_of_columns, json_batches(path)), None)
 
 
 def _rows_in(path: Path) -> Iterator[Row]:

@@ -13,10 +13,12 @@ from tokenkiln.base.settings import Count, Location, Settings, is_url
 from tokenkiln.chat.read.conversation import each_string
 from tokenkiln.chat.read.reader import ChatReader
 from tokenkiln.output.paths import PublicPaths
+from tokenkiln.recipes.card import Card
 from tokenkiln.recipes.nested_settings import rewritten
 from tokenkiln.recipes.published import HIDDEN, without_removed_text
 from tokenkiln.recipes.sources import Source
 from tokenkiln.remote.urls import public_url
+from tokenkiln.sources.in_memory import TableSource, is_table
 from tokenkiln.sources.place import Identity, Place
 from tokenkiln.steps.replace import Replace, Replacements, strings_of
 from tokenkiln.steps.step import AnyStep, Step
@@ -98,8 +100,25 @@ class Recipe(Settings):
         description="Stop if the output would lose more than this share of its records or tokens. "
         "By default, 0.5 in a scheduled run, and no limit in others.",
     )
+    card: Card | None = Field(
+        None, title="Card", description="The title, license and description in its README.md."
+    )
 
     _origin: _Origin = PrivateAttr(_Origin())
+
+    @field_validator("sources", mode="before")
+    @classmethod
+    def _lone_table_is_listed(cls, given: Any) -> Any:
+        """Or a DataFrame's column names would be taken for paths."""
+        return [given] if is_table(given) and not isinstance(given, list | Iterator) else given
+
+    @field_validator("sources")
+    @classmethod
+    def _tables_are_numbered(cls, sources: list[Place]) -> list[Place]:
+        return [
+            source.numbered(number) if isinstance(source, TableSource) else source
+            for number, source in enumerate(sources)
+        ]
 
     @field_validator("output", "dropped_output")
     @classmethod
@@ -177,7 +196,9 @@ class Recipe(Settings):
             self,
             lambda owner, key, text: (
                 change(text)
-                if isinstance(owner, Identity) or (owner is self and key == "system")
+                if isinstance(owner, Identity)
+                or (isinstance(owner, Card) and key in ("title", "description"))
+                or (owner is self and key == "system")
                 else text
             ),
         )
@@ -208,7 +229,7 @@ class Recipe(Settings):
 
     def shaping(self) -> dict[str, Any]:
         """All but the settings about where and whether to deliver. It is for the user's eyes."""
-        delivery = {"output", "dropped_output", "keep_versions", "max_shrink"}
+        delivery = {"output", "dropped_output", "keep_versions", "max_shrink", "card"}
         return dict(self.public_paths.within(self.model_dump(mode="json", exclude=delivery)))
 
     def described(self) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationInfo, field_validator, model_se
 from tokenkiln.base.errors import RecipeError
 from tokenkiln.base.recipe_files import read_recipe
 from tokenkiln.base.settings import Settings
-from tokenkiln.recipes.catalog import FLOWS, checked_recipe, checked_section, find_flow
+from tokenkiln.recipes.catalog import checked_recipe, checked_section, flow_of
 from tokenkiln.recipes.common import Recipe, RunOptions
 from tokenkiln.recipes.dependencies import lies_in, outputs_of, reads_from, with_paths_into
 from tokenkiln.recipes.forms import chosen_values
@@ -98,7 +98,7 @@ def _read_all(
         if isinstance(given, Member):
             yield given, base
         elif isinstance(given, Recipe):
-            yield Member(origin=place, flow=_flow_of(given), recipe=given, run=run), base
+            yield Member(origin=place, flow=flow_of(given), recipe=given, run=run), base
         elif isinstance(given, dict):
             values = dict(given)
             folder = base / str(values.pop("folder", None) or "")
@@ -129,13 +129,6 @@ def _read_one(
     else:
         flow, recipe = checked_recipe(path, values)
         yield Member(origin=path.name, flow=flow.name, recipe=recipe, run=run), path.parent
-
-
-def _flow_of(recipe: Recipe) -> str:
-    for name in FLOWS:
-        if isinstance(recipe, find_flow(name)[1]):
-            return name
-    raise RecipeError(f"no flow takes a {type(recipe).__name__}. Use one such as CurateRecipe.")
 
 
 _EXAMPLE = [

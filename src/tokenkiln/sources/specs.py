@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, SerializeAsAny, ValidationInfo
 from pydantic.json_schema import SkipJsonSchema
 
+from tokenkiln.sources.in_memory import TableSource, is_table
 from tokenkiln.sources.place import PLACES, Place
 
 _BUILT_IN = dict(PLACES.built_in(likely="path"))
@@ -19,7 +20,11 @@ def _pick_kind(given: Any, info: ValidationInfo) -> Any:
         return given
     if isinstance(given, str | os.PathLike):
         given = {"path": given}
+    elif is_table(given):
+        given = {"table": given}
     keys = given if isinstance(given, dict) else {}
+    if "table" in keys:
+        return TableSource.model_validate(given, context=info.context)
     named = [key for key in _BUILT_IN if key in keys] or [k for k in PLACES.names() if k in keys]
     if len(named) != 1:
         raise ValueError(f"a source needs exactly one of these keys: {', '.join(PLACES.names())}.")

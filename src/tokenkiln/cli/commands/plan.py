@@ -29,23 +29,20 @@ def plan(
 ) -> None:
     """Say what a run would reuse and rebuild, and why."""
     from tokenkiln.base.recipe_files import read_recipe
-    from tokenkiln.cli.display import printable
-    from tokenkiln.tasks.plan.recipe import plan_run
+    from tokenkiln.tasks.plan.pipeline import plan_flow
 
     values = read_recipe(recipe, overrides or ())
-    flow, checked = load_flow(recipe, values)
     options = load_options(recipe, values, workspace=workspace)
-    planned: Plan
-    if flow.name == "pipeline":
-        from tokenkiln.tasks.plan.pipeline import plan_pipeline
+    planned = plan_flow(*load_flow(recipe, values), options)
+    print(planned.model_dump_json() if as_json else plan_text(planned))
 
-        planned = plan_pipeline(checked, options)
-        lines = [
-            line for name, part in planned.parts.items() for line in (f"== {name}", *_lines(part))
-        ]
-    else:
-        lines = _lines(planned := plan_run(flow, checked, options))
-    print(planned.model_dump_json() if as_json else printable("\n".join(lines)))
+
+def plan_text(planned: "Plan") -> str:
+    from tokenkiln.cli.display import printable
+
+    parts = getattr(planned, "parts", {}).items()
+    lines = [line for name, part in parts for line in (f"== {name}", *_lines(part))]
+    return printable("\n".join(lines or _lines(planned)))
 
 
 def _lines(planned: "Plan") -> list[str]:

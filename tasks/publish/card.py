@@ -12,7 +12,7 @@ from tokenkiln.output.destination import Destination
 from tokenkiln.output.edits import CARD, OWN_CARD
 from tokenkiln.output.hub_configs import Configs, declared, row_configs, token_configs
 from tokenkiln.output.manifest import Manifest, new_manifest
-from tokenkiln.output.stored_rows import json_shape
+from tokenkiln.output.stored_rows import json_batches
 from tokenkiln.recipes.card import Card
 from tokenkiln.recipes.common import Recipe
 from tokenkiln.steps.keep_rows.step import Keep
@@ -22,6 +22,7 @@ from tokenkiln.tasks.engine.intermediates import Transients
 from tokenkiln.tasks.engine.kiln import Kiln
 
 Files = Mapping[str, FileRef]
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.+Z-]+)?")
 _NO_ROWS = (
     "It holds token ids, which `tokenkiln.open` reads. "
     "`datasets.load_dataset` needs `parquet` or `jsonl` among the recipe's `formats`."
@@ -121,10 +122,23 @@ def _shapes(kiln: Kiln, configs: Configs, files: Files) -> dict[str, Any]:
             from tokenkiln.records.shapes import merge
 
             Transients(kiln, kiln.written).fill_for(jobs)
-            shapes[config] = reduce(merge, (e.facts["shape"] for e in kiln.build_all(jobs)))
+            found = [entry.facts for entry in kiln.build_all(jobs)]
+            shape = reduce(merge, (facts["shape"] for facts in found))
+            others = {name for facts in found for name in facts["not_dates"]}
+            # It would respell a column of dates as timestamps, but leaves one of JSON alone.
+            dates = [name for name in shape if shape[name] == "string" and name not in others]
+            shapes[config] = shape | dict.fromkeys(dates, "json")
     return shapes
 
 
-@stage("types", version=1)
+@stage("column_types", version=1)
 def column_types(out: Path, file: FileRef) -> Facts:
-    return {"shape": json_shape(file.path)}
+    from tokenkiln.records.shapes import merge, shape_of_columns
+
+    shape, not_dates = None, set[str]()
+    for columns in json_batches(file.path):
+        shape = merge(shape, shape_of_columns(columns))
+        for name, values in columns.items():
+            if not all(value is None or _DATE.fullmatch(str(value)) for value in values):
+                not_dates.add(name)
+    return {"shape": shape, "not_dates": sorted(not_dates)}

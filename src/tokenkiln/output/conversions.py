@@ -9,7 +9,7 @@ import numpy as np
 
 from tokenkiln.base.errors import DataError, RecipeError
 from tokenkiln.output.manifest import CHECKSUM, Manifest
-from tokenkiln.output.stored_rows import json_batches, json_shape, table_files
+from tokenkiln.output.stored_rows import json_batches, table_files
 from tokenkiln.store.files import digest_json, hash_file
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class Convertible:
         if not paths:
             return self._token_table()
         if paths[0].suffix == ".jsonl":
-            return _json_table(paths)
+            return _json_table(paths, self._json_schema())
         if paths[0].suffix == ".parquet":
             return pa.concat_tables(pq.ParquetFile(path).read() for path in paths)
         return pa.concat_tables(pa.ipc.open_stream(path.read_bytes()).read_all() for path in paths)
@@ -64,6 +64,18 @@ class Convertible:
                 "it was opened, open it again. Otherwise run its recipe again."
             )
         return path
+
+    def _json_schema(self) -> "pa.Schema":
+        """One for all the splits, so that they have the same columns."""
+        import pyarrow as pa
+
+        from tokenkiln.records.shapes import arrow_type, merge, shape_of_columns
+
+        part = self.name.rpartition("/")[0]
+        splits = [name for name in self.manifest["splits"] if name.rpartition("/")[0] == part]
+        names = (name for split in splits for name in table_files(self.manifest, split))
+        batches = (batch for name in names for batch in json_batches(self._checked(name)))
+        return pa.schema(arrow_type(reduce(merge, map(shape_of_columns, batches), None) or {}))
 
     def _token_table(self) -> "pa.Table":
         import pyarrow as pa
@@ -100,12 +112,11 @@ def _lists(values: Any, offsets: Any, dtype: str) -> Iterator["pa.Array"]:
         yield pa.ListArray.from_arrays(pa.array(bounds - bounds[0], pa.int32()), flat)
 
 
-def _json_table(paths: list[Path]) -> "pa.Table":
+def _json_table(paths: list[Path], schema: "pa.Schema") -> "pa.Table":
     import pyarrow as pa
 
-    from tokenkiln.records.shapes import arrow_type, merge, to_array
+    from tokenkiln.records.shapes import to_array
 
-    schema = pa.schema(arrow_type(reduce(merge, map(json_shape, paths)) or {}))
     batches = []
     for columns in (columns for path in paths for columns in json_batches(path)):
         absent = [None] * max(map(len, columns.values()), default=0)

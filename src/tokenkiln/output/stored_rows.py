@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -55,13 +54,6 @@ def json_batches(path: Path) -> Iterator[dict[str, list[Any]]]:
             rows = [parse_row(line, exact=True) for line in lines]
             names = dict.fromkeys(name for row in rows for name in row)
             yield {name: [row.get(name) for row in rows] for name in names}
-
-
-def json_shape(path: Path) -> Any:
-    """That of all of a JSONL file's rows, as records/shapes.py has it."""
-    from tokenkiln.records.shapes import merge, shape_of_columns
-
-    return reduce(merge, map(shape_of_columns, json_batches(path)), None)
 
 
 def _rows_in(path: Path) -> Iterator[Row]:

@@ -182,6 +182,8 @@ def test_an_embedding_follows_the_models_own_pooling_and_layers(direct, toy):
         (model / name).write_text(json.dumps(content))
     save_file(dense.state_dict(prefix="linear."), model / "2_Dense" / "model.safetensors")
     network, tokenizer = AutoModel.from_pretrained(model), AutoTokenizer.from_pretrained(model)
+    tokenizer.pad_token = tokenizer.convert_ids_to_tokens(0)
+    tokenizer.save_pretrained(model)
     step = {"embed": {"model": model, "prefix": "query: "}}
     rows, _ = curate(direct, TEXTS, step, formats=["jsonl", "parquet"])
     for row in rows:

@@ -286,7 +286,7 @@ def test_changed_articles_need_a_new_stage_version(workspace, tmp_path):
     wikitext = "'''A''' ({{IPAc-en|a}}; {{circa|9}}) on [[b|c]].<ref>d</ref>\n==Lähteet==\n* e"
     (tmp_path / "a.xml").write_bytes(plain([*PAGES, page(99, wikitext)]))
     [shard] = cleaned(workspace, tmp_path / "a.xml")
-    assert (clean.version, shard.digest) == (7, "89d20319846ff4cc6934ba9ae927a40d")
+    assert (clean.version, shard.digest) == (8, "89d20319846ff4cc6934ba9ae927a40d")
 
 
 @pytest.mark.parametrize(

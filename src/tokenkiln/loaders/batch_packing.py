@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from tokenkiln.loaders.options import Packing
-from tokenkiln.loaders.pieces import AT, END, LENGTH, START, Pieces, from_lists
+from tokenkiln.loaders.pieces import AT, END, LENGTH, START, Pieces, places_within
 from tokenkiln.loaders.shuffling import order_of
 from tokenkiln.records.ragged import Array, offsets_from
 
@@ -53,19 +53,19 @@ class Packer:
         return np.asarray(-(-pieces[:, LENGTH] // self.divisor) * self.divisor)
 
     def _split_to_fill(self, pieces: Pieces) -> Pieces:
-        parts, room = [], self.capacity
-        for piece, cost in zip(pieces.tolist(), self._costs(pieces).tolist(), strict=True):
-            while cost > room:
-                head = piece.copy()
-                head[LENGTH], head[END] = room, 0
-                parts.append(head)
-                piece[START] += room
-                piece[AT] += room
-                piece[LENGTH] -= room
-                cost, room = cost - room, self.capacity
-            parts.append(piece)
-            room = room - cost or self.capacity
-        return from_lists(parts)
+        """Laid end to end, the pieces are cut at each multiple of the capacity."""
+        offsets = offsets_from(self._costs(pieces))
+        starts, firsts = offsets[:-1], offsets[:-1] // self.capacity
+        counts = (offsets[1:] - 1) // self.capacity - firsts + 1
+        parts = np.repeat(pieces, counts, axis=0)
+        cuts = np.repeat(firsts * self.capacity - starts, counts)
+        cuts += places_within(counts) * self.capacity
+        skipped, ends = np.maximum(cuts, 0), cuts + self.capacity
+        parts[ends < parts[:, LENGTH], END] = 0
+        parts[:, LENGTH] = np.minimum(ends, parts[:, LENGTH]) - skipped
+        parts[:, START] += skipped
+        parts[:, AT] += skipped
+        return parts
 
 
 def _greedy_bounds(costs: Array, capacity: int) -> list[int]:
@@ -95,12 +95,14 @@ def _best_fit(
     chosen = []
     to_come = int(costs.sum())
     for cost, length in zip(costs[order].tolist(), rare[order].tolist(), strict=True):
-        place = first = bisect_left(open_bins, cost << shift)
-        taken, to_come = holders[length], to_come - cost
-        while length and place < len(open_bins) and open_bins[place] & number_bits in taken:
-            place += 1
-        if place == len(open_bins) and to_come < capacity * (place - first + 1):
-            place = first  # too little is left to fill one more bin
+        place = bisect_left(open_bins, cost << shift)
+        to_come -= cost
+        if length:
+            first, taken = place, holders[length]
+            while place < len(open_bins) and open_bins[place] & number_bits in taken:
+                place += 1
+            if place == len(open_bins) and to_come < capacity * (place - first + 1):
+                place = first  # too little is left to fill one more bin
         if place < len(open_bins):
             number = open_bins.pop(place) & number_bits
         else:
@@ -109,7 +111,8 @@ def _best_fit(
         room[number] = left = room[number] - cost
         if left >= least:
             insort(open_bins, left << shift | number)
-        taken.add(number)
+        if length:
+            taken.add(number)
         chosen.append(number)
     bins = np.empty(len(costs), np.int64)
     bins[order] = chosen

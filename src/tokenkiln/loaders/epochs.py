@@ -1,5 +1,6 @@
 """An epoch as one sequence of batches, which knows nothing of ranks and starts again anywhere."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -99,6 +100,14 @@ class EpochPlan:
                     leave_out([batch], counts)
                 else:
                     yield batch
+            taken = 0
+
+    def batch_bounds(self, position: EpochPosition) -> Iterator[tuple[Window, list[int]]]:
+        """Each window from a position on, and where its remaining batches end."""
+        taken = position.taken
+        for window in self._windows(position, Counts()):
+            ends = window.bounds if window.after is None else window.bounds[:-1]
+            yield window, ends[bisect_right(ends, taken) :]
             taken = 0
 
     def repacked(self, position: EpochPosition, former: Packer) -> EpochPosition:

@@ -17,6 +17,8 @@ from tokenkiln.loaders.collectives import evened_out, from_leader
 from tokenkiln.loaders.counts import Counts
 from tokenkiln.loaders.epochs import EpochPosition
 from tokenkiln.loaders.lane import Handout, Lane, in_workers
+from tokenkiln.loaders.mapped import MappedBlocks, MappedRecords
+from tokenkiln.loaders.milestones import Milestones
 from tokenkiln.loaders.options import Objective
 from tokenkiln.loaders.rank_sharding import deal
 from tokenkiln.loaders.ranks import Ranks
@@ -38,6 +40,7 @@ class Loader(IterableDataset[Batch]):
         # Shared, so that set_epoch reaches the persistent workers of a DataLoader around this one.
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()
         self._progress = Bookmark(0)
+        self._milestones: tuple[object, Milestones] | None = None
         self._is_resuming = self._is_epoch_new = self._has_warned = False
         self.counts = Counts()
         """Of the latest iteration, on this rank."""
@@ -65,11 +68,11 @@ class Loader(IterableDataset[Batch]):
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch that was handed out, as plain values."""
         progress = self._current()
-        return state.save(progress, self._shape_of(progress).plan)
+        return state.save(progress, self._shape_of(progress).plan, self._ranks.data.of)
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
         """Make the next iteration the rest of the saved epoch."""
-        progress = state.load(saved, self._shaping)
+        progress = state.load(saved, self._shaping, self._ranks.data.of)
         progress.check_layout(self._layout())
         # StatefulDataLoader loads only when it is iterated, so after the trainer has moved on
         # with set_epoch. Its workers' states don't show that they had finished.
@@ -77,6 +80,7 @@ class Loader(IterableDataset[Batch]):
         if not (may_be_over and self._is_epoch_new and progress.epoch < self.epoch):
             self._epoch.fill_(progress.epoch)
             self._progress, self._is_resuming = progress, True
+            self._milestones = None
 
     def count_steps(self) -> int:
         """The steps in the whole of this epoch. It plans the epoch, but reads no tokens."""
@@ -86,6 +90,27 @@ class Loader(IterableDataset[Batch]):
         batches = replace(plan, epoch=self.epoch).batches(EpochPosition(), Counts())
         steps = deal(batches, self._ranks.data.of, bool(self._options.drop_last), Counts())
         return sum(1 for _ in steps)
+
+    def records_at(self, step: int) -> list[int]:
+        """The records in this rank's batch at a step of this epoch, counted from 0.
+
+        Each is listed once, in the batch's order. It reads no tokens, and moves nothing.
+        """
+        progress, rank = self._current(), self._ranks.data
+        plan = replace(self._shape_of(progress).plan, epoch=self.epoch)
+        if not isinstance(source := plan.source, MappedRecords | MappedBlocks):
+            raise RecipeError(
+                "A stream's batches are known only by reading it. Prepare the data with "
+                "`tokenkiln run`."
+            )
+        if 0 <= (step := index(step)) < (first := progress.dealt_from[0]):
+            raise RecipeError(
+                f"This epoch was resumed at step {first:,} with another batch size or number of "
+                f"ranks. For step {step:,}, ask a loader that has the earlier ones."
+            )
+        if step < 0 or not (batches := self._passed(progress).batches_at(step, plan, rank.of)):
+            raise IndexError(f"Epoch {self.epoch} has no step {step:,}. They count from 0.")
+        return source.records_in(batches[rank.number].pieces)
 
     def __iter__(self) -> Iterator[Batch]:
         is_resuming = self._is_resuming and self._progress.epoch == self.epoch
@@ -98,6 +123,17 @@ class Loader(IterableDataset[Batch]):
 
     def _current(self) -> Bookmark:
         return self._progress if self._progress.epoch == self.epoch else Bookmark(self.epoch)
+
+    def _passed(self, progress: Bookmark) -> Milestones:
+        """Those of its epoch, with its own place among them."""
+        step, start = progress.dealt_from
+        course = progress.epoch, progress.truncates, progress.packs_by_length, step, start.cursor
+        if not self._milestones or self._milestones[0] != course:
+            self._milestones = course, Milestones(step, start)
+        # With a layout it is a stream's, or one worker's share of the steps.
+        if progress.steps and not progress.layout and (position := progress.positions[0]):
+            self._milestones[1].note(progress.steps, position)
+        return self._milestones[1]
 
     def _shape_of(self, progress: Bookmark) -> Shape:
         shape = self._shaping.truncating().shape() if progress.truncates else self._shape
@@ -114,6 +150,7 @@ class Loader(IterableDataset[Batch]):
         for step, progress in steps:
             if counts is self.counts and not self._is_resuming:  # else a later call has taken over
                 self._progress = progress
+                self._passed(progress)
             counts.add(step.counts)
             if step.counts.truncated:
                 self._warn_of_truncation()
@@ -171,7 +208,8 @@ class Loader(IterableDataset[Batch]):
         positions[step.lane % len(positions)] = step.position
         worker = get_worker_info()
         turn = worker.num_workers - 1 if worker else (step.lane + 1) % len(positions)
-        return replace(progress, positions=tuple(positions), turn=turn)
+        steps = None if progress.steps is None else progress.steps + (step.batch is not None)
+        return replace(progress, positions=tuple(positions), turn=turn, steps=steps)
 
     def _is_collective(self) -> bool:
         ranks = self._ranks

@@ -1,10 +1,11 @@
 """Sources whose tokens are all on disk: any rank can plan the whole epoch from the offsets."""
 
 import mmap
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ import numpy as np
 import psutil
 
 from tokenkiln.base.errors import DataError, RecipeError
-from tokenkiln.loaders.pieces import Pieces, Tape, whole
+from tokenkiln.loaders.pieces import AT, LENGTH, RECORD, Pieces, Tape, whole
 from tokenkiln.loaders.shuffling import permuted
 from tokenkiln.loaders.source import Cursor, Portion, SourceChunk, SpecialIds
 from tokenkiln.output.dataset import Dataset, open_dataset
@@ -22,6 +23,7 @@ from tokenkiln.store.files import digest_json
 
 CHUNK_RECORDS = 8192
 """The window of best-fit packing. Saved states depend on it."""
+_PERMUTED_AT_ONCE = 4 * CHUNK_RECORDS
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,14 @@ class MappedRecords:
         firsts = offsets_from([len(offsets) - 1 for offsets in self.offsets])
         for records, after in _in_order(int(firsts[-1]), cursor, key):
             yield SourceChunk(self._locate(records, firsts), self.tape, after)
+
+    def records_in(self, pieces: Pieces) -> list[int]:
+        return list(dict.fromkeys(pieces[:, RECORD].tolist()))
+
+    def record_at(self, address: int) -> int:
+        file = bisect_right(self.tape.starts, address) - 1
+        row = np.searchsorted(self.offsets[file], address - self.tape.starts[file], "right") - 1
+        return int(row) + sum(len(offsets) - 1 for offsets in self.offsets[:file])
 
     def longest(self) -> int:
         lengths = map(np.diff, self.offsets)
@@ -97,6 +107,11 @@ class MappedBlocks:
         for blocks, after in _in_order(self.tape.starts[-1] // self.size, cursor, key):
             yield SourceChunk(whole(blocks, blocks * self.size, self.size), self.tape, after)
 
+    def records_in(self, pieces: Pieces) -> list[int]:
+        at = self.records.record_at
+        spans = (range(at(a), at(a + n - 1) + 1) for a, n in pieces[:, [AT, LENGTH]].tolist())
+        return list(dict.fromkeys(chain.from_iterable(spans)))
+
 
 def _expect_random_reads(files: list[Array]) -> None:
     """Reading ahead only warms the cache for data that fits in it. Beyond that, it's waste."""
@@ -109,9 +124,11 @@ def _expect_random_reads(files: list[Array]) -> None:
 
 
 def _in_order(count: int, cursor: Cursor, key: int | None) -> Iterator[tuple[Array, Cursor]]:
-    for first in range(cursor[1], count, CHUNK_RECORDS):
-        stop = min(first + CHUNK_RECORDS, count)
-        yield permuted(np.arange(first, stop), count, key), (0, stop)
+    for start in range(cursor[1], count, _PERMUTED_AT_ONCE):
+        records = permuted(np.arange(start, min(start + _PERMUTED_AT_ONCE, count)), count, key)
+        for first in range(0, len(records), CHUNK_RECORDS):
+            chunk = records[first : first + CHUNK_RECORDS]
+            yield chunk, (0, start + first + len(chunk))
 
 
 def open_prepared(source: str | PathLike[str] | Dataset, split: str) -> MappedRecords:

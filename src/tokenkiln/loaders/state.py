@@ -32,6 +32,10 @@ class Bookmark:
     """A loader that truncates began this epoch. Only its plan says which records remain."""
     packs_by_length: bool = False
     """Likewise for a loader of version 0.2 or earlier."""
+    steps: int | None = 0
+    """How many were taken. None after a state of a release that didn't count them."""
+    dealt_from: tuple[int, EpochPosition] = (0, EpochPosition())
+    """The step and the place since which the batches have had this size and this many ranks."""
 
     @property
     def is_finished(self) -> bool:
@@ -50,11 +54,8 @@ class Bookmark:
             raise RecipeError(f"{_differences(self.layout, layout)} {remedy}")
 
 
-def save(progress: Bookmark, plan: EpochPlan) -> dict[str, Any]:
-    positions = [
-        position and [position[0], position[1].tolist(), position[2].tolist(), position[3]]
-        for position in progress.positions
-    ]
+def save(progress: Bookmark, plan: EpochPlan, ranks: int) -> dict[str, Any]:
+    positions = [position and _plain(position) for position in progress.positions]
     # One string, because torch.distributed.checkpoint loads only into a state of the same shape.
     place: dict[str, Any] = {
         "positions": positions,
@@ -62,6 +63,9 @@ def save(progress: Bookmark, plan: EpochPlan) -> dict[str, Any]:
         "layout": progress.layout,
         "packs_by_length": progress.packs_by_length,
     }
+    if plan.source.tape is not None and progress.steps is not None:
+        step, position = progress.dealt_from
+        place["steps"] = {"taken": progress.steps, "ranks": ranks, "from": [step, _plain(position)]}
     if isinstance(plan.source, TextStream) and plan.source.files:
         place["files"] = plan.source.files
     return {
@@ -73,7 +77,7 @@ def save(progress: Bookmark, plan: EpochPlan) -> dict[str, Any]:
     }
 
 
-def load(state: Mapping[str, Any], shaping: Shaping) -> Bookmark:
+def load(state: Mapping[str, Any], shaping: Shaping, ranks: int) -> Bookmark:
     try:
         if state["version"] != VERSION:
             raise ValueError(f"version {state['version']}")
@@ -82,7 +86,11 @@ def load(state: Mapping[str, Any], shaping: Shaping) -> Bookmark:
         positions = tuple(saved and _position(*saved) for saved in place["positions"])
         progress = Bookmark(int(state["epoch"]), positions, place["turn"], place["layout"])
         by_length = bool(positions) and place.get("packs_by_length", True)
-        progress = replace(progress, packs_by_length=by_length)
+        progress = replace(progress, packs_by_length=by_length, steps=None if positions else 0)
+        if steps := place.get("steps"):
+            step, position = steps["from"]
+            dealt_from = step, _position(*position)
+            progress = replace(progress, steps=steps["taken"], dealt_from=dealt_from)
     except (KeyError, TypeError, ValueError) as error:
         raise RecipeError(
             f"This is not a state that this version's loaders saved ({error!r}). "
@@ -102,8 +110,11 @@ def load(state: Mapping[str, Any], shaping: Shaping) -> Bookmark:
         )
     if isinstance(plan.source, TextStream) and plan.source.files and any(positions):
         _check_files(place.get("files"), plan.source.files)
-    if packer == plan.packer or not positions or positions[0] is None:
+    if not positions or positions[0] is None:
         return progress
+    if packer == plan.packer:
+        is_same = not steps or steps["ranks"] == ranks
+        return progress if is_same else replace(progress, dealt_from=(steps["taken"], positions[0]))
     if progress.layout:
         raise RecipeError(
             f"{_differences(asdict(packer), asdict(plan.packer))} To change a batch's size "
@@ -112,7 +123,7 @@ def load(state: Mapping[str, Any], shaping: Shaping) -> Bookmark:
     position = replace(plan, epoch=progress.epoch, packs_by_length=by_length).repacked(
         positions[0], packer
     )
-    return replace(progress, positions=(position,))
+    return replace(progress, positions=(position,), dealt_from=(progress.steps or 0, position))
 
 
 def _check_files(saved: str | None, current: str) -> None:
@@ -127,6 +138,11 @@ def _check_files(saved: str | None, current: str) -> None:
             "The streamed files have changed since the state was saved. Resuming would lose or "
             "repeat records. Restore the files, or start a new epoch without the state."
         )
+
+
+def _plain(position: EpochPosition) -> list[Any]:
+    cursor, carried, ids, taken = position
+    return [cursor, carried.tolist(), ids.tolist(), taken]
 
 
 def _position(

@@ -1,0 +1,92 @@
+"""`records_at` names the records of any step's batch."""
+
+from itertools import islice
+
+import pytest
+
+from tests.loader_kit import encoded, listed, prepared, proteins, raw, saved, sequences
+from tokenkiln.base.errors import RecipeError
+from tokenkiln.loaders import bshd_loader, thd_loader
+from tokenkiln.loaders.batch_packing import Packer
+
+RECORDS = encoded(proteins(300))
+SHAPES = [
+    (bshd_loader, {"micro_batch_size": 3}),
+    (bshd_loader, {"micro_batch_size": 7, "drop_last": True, "num_workers": 2}),
+    (thd_loader, {"token_budget": 64}),
+    (thd_loader, {"token_budget": 64, "packing": "in_order", "overlong": "truncate"}),
+]
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch):
+    monkeypatch.setattr("tokenkiln.loaders.mapped.CHUNK_RECORDS", 64)
+    return prepared(tmp_path / "data", RECORDS, files=3)
+
+
+def loader_of(data, shape, epoch=1, **settings):
+    loader = shape[0](data, **{"objective": "causal", "max_seq_length": 32} | shape[1] | settings)
+    loader.set_epoch(epoch)
+    return loader
+
+
+def held_at(loader, step):
+    return [RECORDS[record] for record in loader.records_at(step)]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("rank", "ranks"), [(0, 1), (2, 3), (6, 7)])
+def test_it_agrees_with_every_batch(data, shape, rank, ranks):
+    trained, asked = (loader_of(data, shape, rank=rank, world_size=ranks) for _ in range(2))
+    batches = listed(trained)
+    for step, batch in reversed(list(enumerate(batches))):
+        assert held_at(asked, step) == held_at(trained, step) == sequences([batch])
+    for step in (-1, len(batches), len(batches) + 1, 10**9):
+        with pytest.raises(IndexError, match="has no step"):
+            asked.records_at(step)
+
+
+@pytest.mark.parametrize(
+    "change", [{}, {"world_size": 3}, {"token_budget": 96}, {"world_size": 1, "token_budget": 40}]
+)
+def test_it_agrees_after_a_resume(data, change):
+    first = loader_of(data, SHAPES[2], rank=0, world_size=2)
+    batches = listed(first, 9)
+    for count in (4, None):
+        state = saved(first)
+        first = loader_of(data, SHAPES[2], **{"rank": 0, "world_size": 2} | change)
+        first.load_state_dict(state)
+        before, taken = held_at(first, len(batches) + 2), len(batches)
+        batches += listed(first, count)
+        assert before == sequences([batches[taken + 2]])
+    for step in range(9 if change else 0, len(batches)):
+        assert held_at(first, step) == sequences([batches[step]])
+    if change:
+        with pytest.raises(RecipeError, match="resumed at step 9"):
+            first.records_at(8)
+
+
+@pytest.mark.parametrize("settings", [{"blocks": True}, {"packing": "in_order_split"}])
+def test_a_record_that_is_cut_is_in_each_batch_that_holds_a_part(tmp_path, settings):
+    records = [[4 + number] * (3 + number * 7 % 19) for number in range(24)]
+    data = prepared(tmp_path, records, files=4)
+    loader = loader_of(data, (thd_loader, settings), token_budget=16, max_seq_length=8)
+    for step, batch in enumerate(listed(loader)):
+        held = dict.fromkeys(token - 4 for ids in sequences([batch]) for token in ids)
+        assert loader.records_at(step) == list(held)
+
+
+def test_a_step_that_was_passed_costs_no_planning_from_the_start(data, monkeypatch):
+    loader, resumed = loader_of(data, SHAPES[0]), loader_of(data, SHAPES[0])
+    list(islice(loader, 95))
+    resumed.load_state_dict(saved(loader))
+    packed, pack = [], Packer.pack
+    monkeypatch.setattr(Packer, "pack", lambda *a, **k: packed.append(1) or pack(*a, **k))
+    assert loader.records_at(90) and resumed.records_at(96)
+    assert len(packed) <= 4
+
+
+def test_a_stream_refuses(tmp_path):
+    loader = thd_loader(raw(tmp_path, proteins(5), streaming=True), token_budget=64)
+    with pytest.raises(RecipeError, match="Prepare the data"):
+        loader.records_at(0)

@@ -1,4 +1,4 @@
-"""JSONL to shuffled GPT-2 tokens: `speed` beside the peers, `exactness`, and `scaling`."""
+"""JSONL to shuffled GPT-2 tokens: `speed` beside the peers, `exactness`, `scaling`, `index`."""
 
 import shutil
 import sys
@@ -35,6 +35,7 @@ def main() -> None:
     speed()
     exactness()
     scaling()
+    index()
 
 
 def ours(folder: Path, source: Path) -> Measurement:
@@ -99,6 +100,31 @@ def exactness() -> None:
     if found != expected:
         sys.exit(f"{(expected - found).total():,} documents differ from the reference")
     print(f"\nAll {found.total():,} documents have the reference's ids.")
+
+
+def index(source: Path | None = None) -> None:
+    """What the index costs. It can't be turned off, so a rerun builds it alone."""
+    source = source or corpus()
+    start_server()
+    whole = median_of(ours(fresh("ours"), source) for _ in range(3))
+    ours(folder := fresh("ours"), source)
+
+    def rebuilding(*stages: str) -> Measurement:
+        for stage in stages:
+            shutil.rmtree(folder / "workspace" / "cache" / stage)
+        return ours(folder, source)
+
+    # Both rebuild `count`, which is next to nothing, so that both start a worker.
+    pairs = [(rebuilding("count", "origins", "to_index"), rebuilding("count")) for _ in range(5)]
+    built, cached = (median_of(runs).seconds for runs in zip(*pairs, strict=True))
+    size = sum(path.stat().st_size for path in (folder / "out" / "index").iterdir())
+    records = len(tokenkiln.open(folder / "out")["train"])
+    share = f"{(built - cached) / whole.seconds:.1%}"
+    print_table(
+        "The index",
+        ["Records", "Run's seconds", "Index's seconds", "Share, at most", "Bytes a record"],
+        [(f"{records:,}", whole.seconds, f"{built - cached:.2f}", share, size / records)],
+    )
 
 
 def _marked(copy: int) -> Iterator[str]:

@@ -34,6 +34,7 @@ def write_rows(kiln: Kiln, recipe: RowRecipe, corpus: Corpus, kind: str) -> Prod
     if any(piece.view.readable is None for piece in corpus.pieces):  # no step has counted them
         corpus.pieces = run.layer(corpus.pieces, [])
     kiln.account.check(recipe.max_bad_fraction)
+    as_read = replace(corpus)  # renaming the text column gives no row a group
     _give_one_text_column(run, corpus)
     columns = recipe.carried_columns(())
 
@@ -48,7 +49,7 @@ def write_rows(kiln: Kiln, recipe: RowRecipe, corpus: Corpus, kind: str) -> Prod
             files |= entry.files()
             kiln.account.note(entry)
     splits = {"train": {"records": kiln.account.counts.kept}}
-    index, facts = index_rows(kiln, recipe, corpus, rows.files())
+    index, facts = index_rows(kiln, recipe, as_read, rows.files())
     facts["reading"] = stated_reading(corpus, columns)
     return Product(kind, files | index, splits, facts)
 

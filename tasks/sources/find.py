@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from tokenkiln.base.errors import DataError, RecipeError
+from tokenkiln.base.settings import keys_of
 from tokenkiln.base.validation import validate
 from tokenkiln.output.atomic_swap import check_before_run
 from tokenkiln.recipes.common import Recipe
@@ -78,7 +79,8 @@ def find(
     listing = kiln.call("locate", source.label, locate, bare, kiln.workspace.root, recipe.output)
     kiln.account.warnings += listing.warnings
     if listing.settings:
-        given = dict(bare) | listing.settings
+        given = {key: getattr(bare, name) for key, name in keys_of(type(bare)).items()}
+        given |= listing.settings
         reading_of = _Readings(recipe, validate(type(source), given), needed)
     remote = zip(listing.files, _relative_names(source, listing.files), strict=True)
     return [

@@ -9,6 +9,7 @@ from typing import Any
 
 from tokenkiln.base.errors import DataError, RecipeError
 from tokenkiln.chat.read.reader import ChatReader
+from tokenkiln.index.groups import InheritGroups
 from tokenkiln.output.manifest import CHECKSUM
 from tokenkiln.recipes.chat_flows import ChatRecipe
 from tokenkiln.recipes.common import Recipe
@@ -28,6 +29,7 @@ from tokenkiln.sources.origins import LoadedFiles
 from tokenkiln.sources.place import Place, source_names
 from tokenkiln.sources.reader import READERS, READING_OPTIONS, Reader, SourceFile
 from tokenkiln.sources.small_files import FEW_FILES, FILES_IN_A_SHARD, ToLoad, groups_of, is_small
+from tokenkiln.steps.chain import Operations
 from tokenkiln.store.files import FileRef
 from tokenkiln.store.stages import Job
 from tokenkiln.store.workspace import Entry
@@ -44,7 +46,31 @@ def load_sources(kiln: Kiln, recipe: Recipe, sources: Mapping[int, Place] | None
     loader = _Loader(kiln, recipe)
     for index, source in (sources or dict(enumerate(recipe.sources))).items():
         loader.find(index, source, recipe.chat_reader(index, source), reads_all=False)
-    return loader.load(recipe.limit)
+    corpus = loader.load(recipe.limit)
+    _inherit_groups(kiln, corpus)
+    return corpus
+
+
+def _inherit_groups(kiln: Kiln, corpus: Corpus) -> None:
+    """An earlier output says which of its rows belong together, unless `split_by` does."""
+    chains = {
+        at: Operations(
+            piece.view,
+            [("", InheritGroups(piece.origins))],
+            piece.chat,
+            None,
+            piece.label,
+            piece.size,
+            InheritGroups.name,
+        )
+        for at, piece in enumerate(corpus.pieces)
+        if piece.files.has_groups and not piece.split_by
+    }
+    followed = kiln.follow_all(list(chains.values())) if chains else []
+    for at, [layers] in zip(chains, followed, strict=True):
+        for layer in layers:
+            kiln.account.add(layer, corpus.pieces[at].source_index)
+            corpus.pieces[at] = corpus.pieces[at].under(layer)
 
 
 def load_references(
@@ -292,8 +318,9 @@ class _Loader:
     def _published(self, files: list[SourceFile]) -> LoadedFiles:
         names = [file.input.name for file in files]
         indexes = [self.indexes.get(name, (None, False)) for name in names]
+        source = self.kiln.account.sources[files[0].source_index].name
         return LoadedFiles(
-            self.paths.of_file(self.kiln.account.sources[files[0].source_index].name),
+            (self.paths.replace if files[0].source.source_name else self.paths.of_file)(source),
             tuple(map(self.paths.of_file, names)),
             tuple(index for index, _ in indexes),
             self.paths.replaced if self.indexes else {},

@@ -52,10 +52,16 @@ class Settings(BaseModel):
     @classmethod
     def _refuse_unknown_keys(cls, given: Any) -> Any:
         if isinstance(given, dict):
+            known = keys_of(cls)
             for key in given:
-                if key not in cls.model_fields:
+                if key not in known:
                     raise ValueError(f"unknown key '{key}'. {advice_on(str(key), cls)}")
         return given
+
+
+def keys_of(model: type[BaseModel]) -> dict[str, str]:
+    """The keys that a recipe writes, and the name of the field for each."""
+    return {field.alias or name: name for name, field in model.model_fields.items()}
 
 
 def advice_on(key: str, model: type[Settings], others: Sequence[str] = ()) -> str:
@@ -67,9 +73,9 @@ def advice_on(key: str, model: type[Settings], others: Sequence[str] = ()) -> st
         for inner in _models_in(field.annotation):
             if key in inner.misplaced:
                 return inner.misplaced[key]
-            if key in inner.model_fields and f"`{name}`" not in places:
+            if key in keys_of(inner) and f"`{name}`" not in places:
                 places.append(f"`{name}`")
-    offer = suggestion(key, [*model.model_fields, *others])
+    offer = suggestion(key, [*keys_of(model), *others])
     if not places:
         return offer
     return f"It belongs under {' or '.join(places)}." + f" {offer}" * offer.startswith("Did")

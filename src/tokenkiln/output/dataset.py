@@ -6,6 +6,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from os import PathLike
@@ -16,9 +17,11 @@ import numpy as np
 
 from tokenkiln.base.errors import DataError, RecipeError, suggestion
 from tokenkiln.base.home import default_workspace
+from tokenkiln.output.conversions import Convertible
 from tokenkiln.output.folders import bucket_url, current_folder
+from tokenkiln.output.index import Origin, SplitIndex
 from tokenkiln.output.manifest import Manifest, read_manifest
-from tokenkiln.records.ragged import Array
+from tokenkiln.records.ragged import Array, offsets_from
 from tokenkiln.store.workspace import Workspace
 
 
@@ -55,6 +58,7 @@ class Dataset(Mapping[str, "Split"]):
     def __init__(self, path: Path, manifest: Manifest) -> None:
         self.path, self.manifest = path, manifest
         self._arrays: dict[str, dict[str, list[Array]]] = {name: {} for name in manifest["splits"]}
+        self._indexes = {name: SplitIndex(path, manifest, name) for name in manifest["splits"]}
         for name, listed in manifest["files"].items():
             match = re.fullmatch(r"([\w/]+)/([\w-]+)-\d{5}\.npy", name)
             if match and match[1] in self._arrays:
@@ -64,12 +68,9 @@ class Dataset(Mapping[str, "Split"]):
     def __getitem__(self, split: str) -> "Split":
         if split not in self._arrays:
             raise KeyError(f"{self.path} has no split '{split}'. {suggestion(split, self._arrays)}")
-        if not self._arrays[split]:
-            raise RecipeError(
-                f"{self.path} has no token files. Add `npy` to its recipe's `formats`."
-            )
         arrays = self._arrays[split]
-        return Split(arrays, "" if "tokens" in arrays else "chosen-")
+        prefix = "" if "tokens" in arrays else "chosen-"
+        return Split(self.path, self.manifest, split, arrays, self._indexes[split], prefix)
 
     def __contains__(self, split: object) -> bool:
         return split in self._arrays
@@ -81,17 +82,22 @@ class Dataset(Mapping[str, "Split"]):
         return len(self._arrays)
 
 
-class Split:
-    """Records of token ids, as read-only arrays. In a preference data set, the chosen ones."""
+@dataclass(eq=False, repr=False)
+class Split(Convertible):
+    """Records of token ids, as read-only arrays. In a preference data set, the chosen ones.
 
-    def __init__(self, arrays: dict[str, list[Array]], prefix: str) -> None:
-        self._arrays = arrays
-        self._tokens, self._offsets = arrays[f"{prefix}tokens"], arrays[f"{prefix}offsets"]
-        self._masks = arrays.get(f"{prefix}mask")
-        self._starts = [0, *accumulate(len(offsets) - 1 for offsets in self._offsets)]
+    An output without `npy` files has no ids to give, but still knows its records' origins.
+    """
+
+    folder: Path
+    manifest: Manifest
+    name: str
+    _arrays: dict[str, list[Array]]
+    _index: SplitIndex
+    _prefix: str
 
     def __len__(self) -> int:
-        return self._starts[-1]
+        return self._starts[-1] if self._arrays else self.manifest["splits"][self.name]["records"]
 
     def __getitem__(self, index: SupportsIndex) -> Array:
         return self._record(self._tokens, index)
@@ -107,7 +113,19 @@ class Split:
         """The same rows' `chosen`, `rejected` or `answer` tokens."""
         if f"{name}-tokens" not in self._arrays:
             raise KeyError(f"This data set has no '{name}' tokens.")
-        return Split(self._arrays, f"{name}-")
+        return replace(self, _prefix=f"{name}-")
+
+    def origin(self, index: SupportsIndex) -> Origin:
+        """Where a record began: its `source`, `file` and `line`."""
+        return self._index.origin(_position(index, len(self)))
+
+    def record_at(self, token: SupportsIndex) -> int:
+        """The record that holds this token, when the split's files are laid end to end."""
+        offsets = self._offsets if self._arrays else self._indexed_offsets
+        starts = [0, *accumulate(int(of_file[-1]) for of_file in offsets)]
+        number, within = _find(starts, _position(token, starts[-1], "tokens"))
+        before = sum(len(of_file) - 1 for of_file in offsets[:number])
+        return before + int(np.searchsorted(offsets[number], within, "right")) - 1
 
     def blocks(self, block_tokens: int) -> "Blocks":
         """The tokens as equal blocks, which may span records. The last partial one is left out."""
@@ -135,6 +153,38 @@ class Split:
     def labels(self) -> Array | None:
         """Whether each record is desirable. None unless the flow `unpaired` made the data set."""
         return np.concatenate(self.label_files).astype(bool) if self.label_files else None
+
+    @property
+    def _tokens(self) -> list[Array]:
+        return self._files_of("tokens")
+
+    @property
+    def _offsets(self) -> list[Array]:
+        return self._files_of("offsets")
+
+    @property
+    def _masks(self) -> list[Array] | None:
+        return self._arrays.get(f"{self._prefix}mask")
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *accumulate(len(offsets) - 1 for offsets in self._offsets)]
+
+    @cached_property
+    def _indexed_offsets(self) -> list[Array]:
+        if "tokenizer" not in self.manifest:
+            raise RecipeError(f"{self.folder} holds rows, and no tokens.")
+        return list(map(offsets_from, self._index.token_counts()))
+
+    def _files_of(self, role: str) -> list[Array]:
+        if not self._arrays:
+            remedy = (
+                "Add `npy` to its recipe's `formats`."
+                if "tokenizer" in self.manifest
+                else "For its rows, call `to_arrow()` or `to_pandas()`."
+            )
+            raise RecipeError(f"{self.folder} has no token files. {remedy}")
+        return self._arrays[self._prefix + role]
 
     def _record(self, files: list[Array], index: SupportsIndex) -> Array:
         number, row = _find(self._starts, _position(index, len(self)))
@@ -164,9 +214,9 @@ class Blocks:
         return map(self.__getitem__, range(len(self)))
 
 
-def _position(index: SupportsIndex, length: int) -> int:
+def _position(index: SupportsIndex, length: int, unit: str = "rows") -> int:
     if not -length <= (position := operator.index(index)) < length:
-        raise IndexError(f"Index {position} is out of range for {length:,} rows.")
+        raise IndexError(f"Index {position} is out of range for {length:,} {unit}.")
     return position % length
 
 

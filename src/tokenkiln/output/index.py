@@ -6,6 +6,7 @@ index/train-00003.parquet describes the records of the split's files that are nu
 import os
 import re
 from bisect import bisect_right
+from collections.abc import Iterator
 from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -86,23 +87,34 @@ class SplitIndex:
         return vars(self) | {"_groups": [], "_starts": [], "_last": (-1, None)}
 
     def origin(self, record: int) -> Origin:
-        if not self._files:
-            raise no_index(self._folder)
-        if not self._starts:
-            self._list_groups()
+        self._list_groups()
         at, last = bisect_right(self._starts, record) - 1, self._last
         if last[0] != at:
-            path, file, group = self._groups[at]
-            try:
-                rows = file.read_row_group(group, list(Origin._fields), use_threads=False)
-            except (OSError, ValueError) as error:
-                raise _damaged(path, error) from error
-            self._last = last = at, rows
+            self._last = last = at, self._read(at, list(Origin._fields))
         return Origin(*(column[record - self._starts[at]].as_py() for column in last[1].columns))
+
+    def token_counts(self) -> Iterator[Array]:
+        """Of the records, a row group at a time."""
+        from tokenkiln.records.columns import to_numbers
+
+        self._list_groups()
+        for at in range(len(self._groups)):
+            yield to_numbers(self._read(at, ["tokens"])["tokens"].combine_chunks())
+
+    def _read(self, at: int, columns: list[str]) -> "pa.Table":
+        path, file, group = self._groups[at]
+        try:
+            return file.read_row_group(group, columns, use_threads=False)
+        except (OSError, ValueError) as error:
+            raise _damaged(path, error) from error
 
     def _list_groups(self) -> None:
         import pyarrow.parquet as pq
 
+        if not self._files:
+            raise no_index(self._folder)
+        if self._starts:
+            return
         groups = []
         for path, content in self._files.items():
             try:

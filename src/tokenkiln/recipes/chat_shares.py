@@ -19,7 +19,7 @@ class ConversationSource(Settings):
         title="Source", description="In a recipe file, its keys may stand beside the others here."
     )
     name: str | None = Field(
-        None, title="Name", description="What another source's `sft_rows_like` calls this one."
+        None, title="Name", description="What the index and `sft_rows_like` call this source."
     )
     sft_rows: int | None = Field(
         None, ge=0, title="SFT rows", description="Give exactly this many rows to SFT."
@@ -44,7 +44,7 @@ class ConversationSource(Settings):
         for key in map(str, given.keys() - share.keys()):
             if key.startswith("sft"):
                 raise ValueError(f"unknown key '{key}'. {suggestion(key, cls.model_fields)}")
-        return share | {"source": {key: given[key] for key in given if key not in share}}
+        return share | {"source": {k: v for k, v in given.items() if k not in share or k == "name"}}
 
     @model_validator(mode="after")
     def _one_share(self) -> Self:

@@ -11,6 +11,7 @@ from typing import Any
 import orjson
 from pydantic import BaseModel
 
+from tokenkiln.base.settings import keys_of
 from tokenkiln.remote.urls import HIDDEN
 from tokenkiln.steps.step import STEPS, Step
 
@@ -90,12 +91,13 @@ def _chosen(value: Any, dumped: Any) -> Any:
         return dumped if value.model_fields_set else value.name
     if isinstance(value, list):
         return [_chosen(*pair) for pair in zip(value, dumped, strict=True)]
-    if isinstance(value, BaseModel) and dumped.keys() <= type(value).model_fields.keys():
+    if isinstance(value, BaseModel) and dumped.keys() <= (names := keys_of(type(value))).keys():
         fields = type(value).model_fields
         return {
-            key: _chosen(getattr(value, key), inner)
+            key: _chosen(getattr(value, name), inner)
             for key, inner in dumped.items()
-            if key in value.model_fields_set and not (inner is None and fields[key].default is None)
+            if (name := names[key]) in value.model_fields_set
+            and not (inner is None and fields[name].default is None)
         }
     return dumped
 

@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
-from pydantic import Field, field_validator
+from pydantic import ConfigDict, Field, field_validator
 
 from tokenkiln.base.registry import Registry
 from tokenkiln.base.settings import Count, Settings
@@ -25,6 +25,15 @@ class Place(Settings):
 
     name: ClassVar[str]
     """The key that says that a source is of this kind."""
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    source_name: str | None = Field(
+        None,
+        alias="name",
+        min_length=1,
+        title="Name",
+        description="What the summary and the index call this source. Default: its path.",
+    )
 
     field: str | None = Field(
         None,
@@ -145,6 +154,7 @@ def source_names(sources: Sequence[Place]) -> list[str]:
     """A name for each, with no credentials in it. A name that recurs gets its source's number."""
     names: list[str] = []
     for number, source in enumerate(sources):
-        name = f"{source.label} {getattr(source, 'config', None) or ''}".rstrip()
+        config = getattr(source, "config", None) or ""
+        name = source.source_name or f"{source.label} {config}".rstrip()
         names.append(f"{name} (sources.{number})" if name in names else name)
     return names

@@ -97,5 +97,5 @@ def test_a_folders_workbooks_count_only_without_other_data(direct):
 
 def test_a_file_that_is_no_workbook_is_refused(direct):
     (direct.folder / "a.xls").write_text("text\none\n")
-    with pytest.raises(TokenkilnError, match=r"a\.xls: not a whole workbook"):
+    with pytest.raises(TokenkilnError, match=r"a\.xls: can't be read as a workbook"):
         direct.curate("a.xls")

@@ -43,7 +43,7 @@ def write_card(
     is_only_text = manifest["kind"] == "pretrain" and not recipe.keep_columns
     shapes = {} if is_only_text else _shapes(kiln, configs, files)
     records = sum(split.get("records", 0) for split in manifest["splits"].values())
-    header = {
+    header: dict[str, Any] = {
         "pretty_name": card.title and " ".join(card.title.split()),
         "license": card.license,
         "language": card.language or _languages(recipe, manifest),

@@ -126,7 +126,9 @@ def _print_run(console: Console, summary: Summary) -> None:
     for name, value in (figures | summary.details).items():
         if value != {}:
             line = f"{printable(name)}: {describe(value)}"
-            console.print(line if name in figures else shorten(line, _LINE, placeholder=" …"))
+            console.print(
+                line if name in (*figures, "mix") else shorten(line, _LINE, placeholder=" …")
+            )
     for line in summary.changes.lines() if summary.changes else ():
         console.print(f"  {printable(line)}")
     for warning in summary.warnings:

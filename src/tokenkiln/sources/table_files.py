@@ -113,8 +113,9 @@ def _plain(value: Any) -> Any:
 
 def _refuse_object(value: Any) -> None:
     """Its only text would be its address, which differs in every run."""
-    if type(value).__repr__ is object.__repr__:
-        raise TypeError(f"it holds a {type(value).__name__} object")
+    kind: Any = type(value)
+    if kind.__repr__ is object.__repr__:
+        raise TypeError(f"it holds a {kind.__name__} object")
 
 
 def _refuse_twins(names: list[str]) -> None:

@@ -68,7 +68,8 @@ def _open_sheet(path: Path, wanted: str | None) -> Any:
         raise DataError("this workbook has a password. Save a copy without one.") from None
     except calamine.CalamineError as error:
         raise DataError(
-            f"not a whole workbook ({error}). Save it again as .xlsx, or set the source's `format`."
+            f"can't be read as a workbook ({error}). Delete any cell that lies far from the table "
+            "and save it again as .xlsx, or set the source's `format`."
         ) from error
     if len(filled) != 1:
         listed = ", ".join(f"'{sheet.name}'" for sheet in filled or sheets)

@@ -23,13 +23,14 @@ from tokenkiln.sources.files.by_name import admitted, format_of, is_document
 from tokenkiln.sources.files.discovery import find_files, shown_name
 from tokenkiln.sources.files.listings import locate
 from tokenkiln.sources.files.outputs import described_files
+from tokenkiln.sources.in_memory import SnapshotFile
 from tokenkiln.sources.place import Place
 from tokenkiln.sources.places.path import PathSource
 from tokenkiln.sources.reader import READERS
 from tokenkiln.sources.small_files import identify
 from tokenkiln.store.bucket import is_bucket
 from tokenkiln.store.files import FileRef, InputFile, stamp
-from tokenkiln.store.stages import Facts
+from tokenkiln.store.stages import Facts, Job
 from tokenkiln.tasks.engine.kiln import Kiln
 from tokenkiln.tasks.sources.upload import shared
 from tokenkiln.web.crawls import is_crawl_list, listed_archives
@@ -115,16 +116,17 @@ def fetch(kiln: Kiln, found: Sequence[Found]) -> Iterator[InputFile]:
         hashed = kiln.spread(identify, calls, on_this_machine=is_bucket(kiln.workspace.address))
     local = iter(shared(kiln, list(chain.from_iterable(hashed))))
     landing = Landing(kiln.workspace.root)
-    entries = iter(
-        kiln.build_all(
-            download(file, landing).about(file_name(file.name), size or 0)
-            for file, size, *_ in found
-            if isinstance(file, RemoteFile)
-        )
-    )
+
+    def job(file: RemoteFile) -> Job:
+        return download(file, landing).about(file_name(file.name), file.size or 0)
+
+    remote = [each.file for each in found if isinstance(each.file, RemoteFile)]
+    entries = iter(kiln.build_all(job(f) for f in remote if not isinstance(f, SnapshotFile)))
     for file, *_ in found:
         if isinstance(file, RemoteFile):
-            copy = next(entries).file(DOWNLOADED)
+            # A cluster's workers can't reach a table in this machine's memory.
+            entry = kiln.build(job(file)) if isinstance(file, SnapshotFile) else next(entries)
+            copy = entry.file(DOWNLOADED)
             yield InputFile(copy, file.name, stamp(copy.path))
         else:
             yield next(local)

@@ -31,7 +31,7 @@ def problems_in(error: ValidationError) -> list[str]:
             message += f", but it is {problem['input']!r:.80}."
             if problem["type"] == "list_type" and isinstance(problem["input"], str | dict):
                 message += " Put it in brackets, or after a dash on a line of its own."
-            elif problem["input"] == r"\t":
+            elif isinstance(problem["input"], str) and problem["input"] == r"\t":
                 message += r' YAML reads "\t" as a tab only in double quotes.'
         lines.append(f"{place}: {message}" if place else message)
     return lines

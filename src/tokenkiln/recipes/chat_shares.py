@@ -10,6 +10,7 @@ from tokenkiln.base.errors import suggestion
 from tokenkiln.base.settings import Settings
 from tokenkiln.recipes.chat_flows import check_layout
 from tokenkiln.recipes.sources import Source
+from tokenkiln.sources.in_memory import is_table
 
 
 class ConversationSource(Settings):
@@ -36,7 +37,7 @@ class ConversationSource(Settings):
     @model_validator(mode="before")
     @classmethod
     def _from_flat_form(cls, given: Any) -> Any:
-        if isinstance(given, str | os.PathLike):
+        if isinstance(given, str | os.PathLike) or is_table(given):
             return {"source": given}
         if not isinstance(given, dict) or "source" in given:
             return given

@@ -11,7 +11,6 @@ from typing import Any, Self
 
 from pydantic import Field, PrivateAttr, field_serializer, field_validator, model_validator
 
-from tokenkiln.base.errors import RecipeError
 from tokenkiln.remote.downloading import Listing, RemoteFile
 from tokenkiln.sources.place import Place
 from tokenkiln.store.files import hash_file
@@ -49,15 +48,10 @@ class Snapshot:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _SnapshotFile(RemoteFile):
+class SnapshotFile(RemoteFile):
     path: Path
 
     def fetch(self, target: Path) -> None:
-        if not self.path.exists():
-            raise RecipeError(
-                f"{self.name} is a table in memory, which this worker's machine can't see. Run "
-                "once without `cluster`, or write the table to a file that all machines share."
-            )
         shutil.copyfile(self.path, target)
 
 
@@ -101,5 +95,5 @@ class TableSource(Place):
 
     def locate(self, output: str) -> Listing:
         held = self.table.file
-        file = _SnapshotFile(name=self.label, size=held.size, version=held.digest, path=held.path)
+        file = SnapshotFile(name=self.label, size=held.size, version=held.digest, path=held.path)
         return Listing([file], {}, settings={"format": self.table.format})

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from tokenkiln.ask.trail import Trail
 from tokenkiln.base.errors import DataError, RecipeError
 from tokenkiln.base.summary import RecordCounts, RowCounts, StepCounts
 from tokenkiln.recipes.common import Recipe, RunOptions
@@ -15,7 +16,7 @@ from tokenkiln.sources.place import Place, source_names
 from tokenkiln.store.stages import Facts
 from tokenkiln.tasks.engine.kiln import Kiln, Work, kiln_maker, workspace_of
 from tokenkiln.tasks.engine.workers import worker_pool
-from tokenkiln.tasks.publish.assemble import case_of
+from tokenkiln.tasks.publish.assemble import gather_evidence
 from tokenkiln.tasks.steps import MissingColumn, StepRun, read_sources
 
 Result = TypeVar("Result")
@@ -78,7 +79,8 @@ def try_recipe(flow: Any, recipe: Recipe, options: RunOptions, rows: int) -> Tri
                 raise
             account.warnings.append("No row of the sample is left.")
         corpus, kind = kiln.corpus, flow.name if writes_tokens else "curate"
-        evidence = case_of(sample, corpus, account, kind).evidence(kiln.build)
+        trail = Trail.of(corpus, account, sample.public_paths)
+        evidence = gather_evidence(kiln, sample, corpus, trail, kind)
     surveys = [each.survey for each in (account, *account.parts.values())]
     return Trial(
         records=account.counts,
@@ -86,7 +88,7 @@ def try_recipe(flow: Any, recipe: Recipe, options: RunOptions, rows: int) -> Tri
         steps=account.steps,
         rendered=[record for survey in surveys for record in survey.get("samples", ())[:1]],
         warnings=account.warnings,
-        **evidence,
+        **{kind: evidence[kind] for kind in ("reasons", "changes", "measures", "written")},
     )
 
 

@@ -13,7 +13,7 @@ from tests.chat_support import chat
 from tests.support import write_jsonl
 from tests.test_steps import curate, written
 from tokenkiln import RecipeError
-from tokenkiln.diff.match import compare_outputs
+from tokenkiln.comparison.match import compare_outputs
 from tokenkiln.output.dataset import open_dataset
 from tokenkiln.records.columns import to_column, to_values
 

@@ -11,7 +11,7 @@ from tests.support import FIXTURES, read_jsonl
 from tokenkiln.base.recipe_files import read_recipe
 from tokenkiln.cli.inspection import print_dataset
 from tokenkiln.cli.recipe_options import load_flow
-from tokenkiln.diff.match import compare_outputs
+from tokenkiln.comparison.match import compare_outputs
 from tokenkiln.output.manifest import FORMAT_VERSION
 from tokenkiln.output.verify import find_damage
 from tokenkiln.store.files import files_under

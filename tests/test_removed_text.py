@@ -14,7 +14,7 @@ from tests import toy_translators as toys
 from tests.chat_support import assistant, chat, user
 from tests.support import Project, documents, read_jsonl, write_jsonl
 from tokenkiln.base.errors import RecipeError
-from tokenkiln.diff.records import Compared
+from tokenkiln.comparison.records import Compared
 from tokenkiln.formats.export import FORMATS
 from tokenkiln.output.folders import current_folder
 from tokenkiln.output.paths import PublicPaths
@@ -43,10 +43,12 @@ def is_clean(row, word): return word not in str(row)
 TEXTS = [f"On Project {MARK}.", f"See {MARK}-7 now.", f"Ask {MARK}@example.org.", f"A {MARK}ry."]
 
 
-def planted(shape):
+def planted(shape, refuse_bad):
+    """To a flow of rows, no JSON object is bad."""
     rows = [shape(text) | {"author": "me"} for text in [*TEXTS, *documents(8, words=4)]]
     bad = [{MARK: MARK}, {"text": [MARK], "messages": [{"role": MARK, "content": MARK}]}]
-    return [*rows, shape(f"By {MARK}.") | {"author": f"Ms {MARK}"}, *bad]
+    refused = [shape(f"By {MARK}."), *bad] if refuse_bad else [shape(f"By {MARK}.")]
+    return [*rows, *(row | {"author": f"Ms {MARK}"} for row in refused), *bad * (not refuse_bad)]
 
 
 def with_call(text):
@@ -86,7 +88,7 @@ SHAPES = {
 def test_no_file_holds_removed_text_or_a_home(tmp_path, tmp_path_factory, chat_tokenizer, flow):
     home, (kind, shape) = tmp_path / "home" / OWNER, SHAPES[flow]
     project = Project(home / "project", None)
-    source = write_jsonl(home / "elsewhere" / "a.jsonl", planted(shape))
+    source = write_jsonl(home / "elsewhere" / "a.jsonl", planted(shape, kind == "rows"))
     source.write_text(f'{source.read_text()}{{"text": "{MARK}\n')
     project.folder.mkdir()
     (project.folder / "mine.py").write_text(MINE)
@@ -159,7 +161,7 @@ def test_an_edited_card_stays_and_other_edits_are_kept_beside_the_output(direct,
     (current_folder(direct.out) / "README.md").write_text("# Mine")
     (current_folder(direct.out) / "train/data-00000.jsonl").write_text('{"text": "mine"}')
     warnings = [warning for count in (2, 3, 4) for warning in run(count).warnings]
-    assert (current_folder(direct.out) / "README.md").read_text() == "# Mine"
+    assert (current_folder(direct.out) / "README.md").read_text().count("# Mine") == 1
     (kept,) = (direct.folder / ".out.edited").rglob("*.jsonl")
     assert json.loads(kept.read_text()) == {"text": "mine"}
     assert any(str(kept) in warning for warning in warnings)

@@ -67,9 +67,9 @@ def test_the_report_shows_the_run_and_its_data_stays_text(direct, tiny_tokenizer
     funnel = {row[0].split()[0]: row[2:] for row in rows(page, "From read to kept")[1:]}
     assert funnel == {
         "read": ["", "5"],
-        "measure": ["1", "3"],
-        "dedup": ["1", "2"],
-        "other": ["1", ""],
+        "measure": ["1", "4"],
+        "dedup": ["1", "3"],
+        "flow": ["1", "2"],
         "kept": ["", "2"],
     }
     source = rows(page, "Tokens by source")[1]
@@ -139,9 +139,11 @@ def test_a_curriculum_links_to_a_report_on_each_curated_part(direct, chat_tokeni
     recipe |= {"sources": ["text.jsonl"], "filters": {"min_words": 2}, "dedup": "near"}
     summary = direct.call(flow="curriculum", conversations=[{"path": "chats.jsonl"}], **recipe)
     page = show(summary.report)
-    page.get_by_role("link", name="The report on pretrain").click()
-    shown = section(page, "What was dropped").inner_text()
-    assert "text.jsonl, line 21 · words 1\nok" in shown
+    assert "text.jsonl, line 21 · words 1\nok" in section(page, "What was dropped").inner_text()
+    page.get_by_role("link", name="The report on sft").click()
+    assert page.title() == "tokenkiln report: sft"
+    page.get_by_role("link", name="The report on the whole").click()
+    assert page.title() == "tokenkiln report: curriculum"
 
 
 def test_a_measure_is_drawn_with_its_cut_and_the_page_fits_a_phone(direct, show):

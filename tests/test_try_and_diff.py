@@ -14,7 +14,7 @@ from tokenkiln.base.recipe_files import read_recipe
 from tokenkiln.cli.comparisons import print_comparison, print_trial
 from tokenkiln.cli.inspection import print_dataset
 from tokenkiln.cli.recipe_options import load_flow
-from tokenkiln.diff.match import compare_outputs
+from tokenkiln.comparison.match import compare_outputs
 from tokenkiln.output.verify import find_damage
 from tokenkiln.recipes.common import RunOptions
 from tokenkiln.tasks.trial import try_recipe

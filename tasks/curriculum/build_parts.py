@@ -95,7 +95,7 @@ class Parts:
             whole.count(source.dropped)
             whole.reading = source.reading or whole.reading
         account.details[name] = of_part.counts.model_dump() | of_part.details
-        account.warnings += [f"{name}: {warning}" for warning in of_part.warnings]
+        account.warnings += [type(warning)(f"{name}: {warning}") for warning in of_part.warnings]
         account.parts[name] = of_part
 
 

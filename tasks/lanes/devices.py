@@ -26,6 +26,7 @@ from tokenkiln.base.cores import available_cores
 from tokenkiln.base.errors import TokenkilnError, TransientError
 from tokenkiln.base.progress import listener
 from tokenkiln.models.devices import Device
+from tokenkiln.records.account import Incident
 from tokenkiln.server.internals import flush_reports
 from tokenkiln.store.locks import locked
 from tokenkiln.store.stages import Job
@@ -80,7 +81,7 @@ class _Supervisor:
                 lost = TransientError("Finished chunks keep vanishing from the workspace.")
                 raise next(iter([*lasting, *errors.values()]), lost)
             self.kiln.account.warnings += [
-                f"{name} stopped, and its chunks were taken over: {error}"
+                Incident(f"{name} stopped, and its chunks were taken over: {error}")
                 for name, error in errors.items()
             ]
         return self.built

@@ -15,6 +15,7 @@ from tokenkiln.models.asking import ask_for_all
 from tokenkiln.models.devices import Placement, find_devices
 from tokenkiln.models.endpoint import Server
 from tokenkiln.models.served_model import await_server, identify
+from tokenkiln.records.account import Incident
 from tokenkiln.store.answers import Answers
 from tokenkiln.store.files import FileRef
 from tokenkiln.store.stages import Job
@@ -63,8 +64,10 @@ class RunLanes:
         server, answers, is_further = self.kiln.call("identify", server.model, *asking)
         if is_further:
             self.kiln.account.warnings.append(
-                f"{asker}: '{server.model}' at this server isn't known to be the model that "
-                "answered under that name before, so it is asked anew."
+                Incident(
+                    f"{asker}: '{server.model}' at this server isn't known to be the model that "
+                    "answered under that name before, so it is asked anew."
+                )
             )
         return server, answers
 

@@ -1,5 +1,6 @@
 """The last step of every flow: gathering the output folder, and publishing it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -8,25 +9,31 @@ from typing import Any
 
 import orjson
 
+from tokenkiln.ask.runs import DROPPED_KIND, OUTPUT_VERSION, remember_run
+from tokenkiln.ask.trail import Trail
 from tokenkiln.base.summary import Summary
-from tokenkiln.output.card import render_card
 from tokenkiln.output.destination import Destination
-from tokenkiln.output.edits import CARD, OWN_CARD
+from tokenkiln.output.edits import CARD
 from tokenkiln.output.manifest import MANIFEST, new_manifest
+from tokenkiln.output.paths import PublicPaths
+from tokenkiln.output.versions import version_of
 from tokenkiln.recipes.common import Recipe
-from tokenkiln.records.account import Account
+from tokenkiln.records.account import Account, Incident
 from tokenkiln.records.quoting import without_quotes
 from tokenkiln.report.dropped_rows import DROPPED_ROWS, dropped_row_jobs
-from tokenkiln.report.evidence import Case, without_rows
+from tokenkiln.report.evidence import WrittenSample, evidence_of, without_rows
 from tokenkiln.report.page import REPORT, render_report
-from tokenkiln.report.samples import WrittenSample
 from tokenkiln.sources.corpus import Corpus
 from tokenkiln.store.files import FileRef, hash_file, write_json
+from tokenkiln.store.history import LatestRun, reports_folder
 from tokenkiln.store.stages import Facts
 from tokenkiln.tasks.engine.kiln import Kiln
-from tokenkiln.tasks.publish.swap import DROPPED_KIND, Shipment, deliver
+from tokenkiln.tasks.publish.card import write_card, write_dropped_card
+from tokenkiln.tasks.publish.swap import Shipment, deliver
 
 _REJECTED = "rejected.jsonl"
+# A folder's name may hold spaces, so the path goes on to the last slash before a comma or a stop.
+_PATH = re.compile(r"(?<![\w:/.])/(?:(?:(?![,.:;] )[^/\n])+/)+[^/\s,]*")
 
 
 @dataclass(frozen=True)
@@ -47,19 +54,21 @@ class Product:
 class Assembled:
     files: dict[str, FileRef]
     full_report: str
-    dropped_rows: list[FileRef]
+    trail: Trail
 
 
 def publish(kiln: Kiln, recipe: Recipe, corpus: Corpus, product: Product) -> Summary:
     """Swap the whole folder into place."""
     with kiln.workspace.scratch() as scratch:
         whole = assemble(kiln, recipe, corpus, product, scratch)
-        parts = product.parts
-        pages = {f"{name}/{REPORT}": part.full_report for name, part in parts.items()}
-        rows = [file for each in (whole, *parts.values()) for file in each.dropped_rows]
-        dropped = _dropped_folder(rows, kiln.account, scratch) if recipe.dropped_output else {}
-        shipment = Shipment(whole.files, dropped, pages | {REPORT: whole.full_report})
-        return deliver(kiln, recipe, shipment, product.splits)
+        pages = {f"{name}/{REPORT}": part.full_report for name, part in product.parts.items()}
+        pages[REPORT] = whole.full_report
+        dropped = (
+            _dropped_folder(kiln, recipe, whole, product, scratch) if recipe.dropped_output else {}
+        )
+        summary = deliver(kiln, recipe, Shipment(whole.files, dropped, pages), product.splits)
+    _remember(kiln, recipe, whole, product.parts, reports_folder(kiln.workspace, pages).name)
+    return summary
 
 
 def assemble(
@@ -68,15 +77,12 @@ def assemble(
     """The product's files, with a card, a report, bad rows and a manifest made in `scratch`."""
     account, paths = kiln.account, recipe.public_paths
     description = _description(recipe, corpus, product, account)
-    evidence = case_of(recipe, corpus, account, product.kind).evidence(kiln.build)
-    full, public = _reports(recipe, description, evidence, account)
+    trail = Trail.of(corpus, account, paths)
+    whole_trail = trail.followed_by([each.trail for each in product.parts.values()])
+    evidence = gather_evidence(kiln, recipe, corpus, whole_trail, product.kind)
+    full, public = _reports(recipe, description, evidence, account, part)
     (scratch / REPORT).write_text(public, "utf-8")
-    if card := Destination(recipe.output, recipe.keep_versions, kiln.workspace).edited_card(part):
-        description[OWN_CARD] = True
-        account.warnings.append(
-            f"{CARD} was edited by hand, and stays as it is. For a new card, delete it."
-        )
-    (scratch / CARD).write_bytes(card or render_card(description, account.remarks).encode())
+    write_card(kiln, recipe, description, product.files, scratch / CARD, part)
     shown = cache(paths.of_file)
     with (scratch / _REJECTED).open("wb") as file:
         for row in account.rejected():
@@ -84,19 +90,27 @@ def assemble(
             file.write(orjson.dumps(row | safe) + b"\n")
     files = product.files | {name: hash_file(scratch / name) for name in (CARD, REPORT, _REJECTED)}
     write_json(scratch / MANIFEST, new_manifest(description, files))
-    jobs = dropped_row_jobs(corpus, account, paths) if recipe.dropped_output else ()
-    dropped = [entry.file(DROPPED_ROWS) for entry in kiln.build_all(jobs)]
-    return Assembled(
-        files | {MANIFEST: hash_file(scratch / MANIFEST)},
-        full,
-        dropped,
-    )
+    return Assembled(files | {MANIFEST: hash_file(scratch / MANIFEST)}, full, trail)
 
 
-def case_of(recipe: Recipe, corpus: Corpus, account: Account, kind: str) -> Case:
+def gather_evidence(kiln: Kiln, recipe: Recipe, corpus: Corpus, trail: Trail, kind: str) -> Facts:
     views = (piece.view for piece in corpus.pieces if piece.view.count and kind == "curate")
     written = next((WrittenSample(view, recipe.carried_columns(())) for view in views), None)
-    return Case(corpus, account, getattr(recipe, "max_tokens", None), written)
+    return evidence_of(trail, getattr(recipe, "max_tokens", None), written, kiln.build)
+
+
+def _remember(
+    kiln: Kiln, recipe: Recipe, whole: Assembled, parts: Mapping[str, Assembled], reports: str
+) -> None:
+    """For `query`, `why` and `cache gc --superseded`. A curriculum's part can be asked too."""
+    workspace = kiln.workspace
+    dropped = recipe.dropped_output and Destination(recipe.dropped_output, 0, workspace).address
+    trails = {version_of(each.files): [each.trail] for each in parts.values()}
+    trails[version_of(whole.files)] = [each.trail for each in parts.values()]
+    for version, later in trails.items():
+        remember_run(workspace, version, whole.trail.followed_by(later), dropped)
+    address = Destination(recipe.output, recipe.keep_versions, workspace).address
+    LatestRun(address, sorted({*kiln.inputs.keys, *trails, reports})).save(workspace)
 
 
 def _description(
@@ -117,7 +131,7 @@ def _description(
 
 
 def _reports(
-    recipe: Recipe, description: dict[str, Any], evidence: Facts, account: Account
+    recipe: Recipe, description: dict[str, Any], evidence: Facts, account: Account, part: str
 ) -> tuple[str, str]:
     """The full page, and the same without anything that the run removed."""
     paths = recipe.public_paths
@@ -128,15 +142,32 @@ def _reports(
     figures = paths.within({"counts": counts, "sources": account.sizes})
     figures["survey"] = account.survey
     whole = description | {"recipe": recipe.shaping()}
+    lasting = [warning for warning in account.warnings if not isinstance(warning, Incident)]
+    public = {"warnings": [_published(warning, paths) for warning in lasting]}
     return (
-        render_report(whole, figures | paths.of_files(evidence), is_full=True),
-        render_report(description, figures | paths.of_files(without_rows(evidence))),
+        render_report(
+            whole, figures | evidence | {"warnings": account.warnings}, is_full=True, part=part
+        ),
+        render_report(description, figures | without_rows(evidence) | public, part=part),
     )
 
 
-def _dropped_folder(rows: list[FileRef], account: Account, scratch: Path) -> dict[str, FileRef]:
+def _published(warning: str, paths: PublicPaths) -> str:
+    """Without a row's words, what the run replaces, or this machine's folders."""
+    shortened = _PATH.sub(lambda found: str(paths.within(found[0])), without_quotes(warning))
+    return paths.replace(shortened)
+
+
+def _dropped_folder(
+    kiln: Kiln, recipe: Recipe, whole: Assembled, product: Product, scratch: Path
+) -> dict[str, FileRef]:
     """It has a manifest too, by which the next run knows which files it may replace."""
-    files = {f"dropped-{number:05d}.jsonl": file for number, file in enumerate(rows)}
-    description = {"kind": DROPPED_KIND, "records": account.counts.model_dump(), "splits": {}}
+    trail = whole.trail.followed_by([each.trail for each in product.parts.values()])
+    entries = kiln.build_all(dropped_row_jobs(trail))
+    files = {f"dropped-{n:05d}.jsonl": entry.file(DROPPED_ROWS) for n, entry in enumerate(entries)}
+    description = {"kind": DROPPED_KIND, "records": kiln.account.counts.model_dump(), "splits": {}}
+    description[OUTPUT_VERSION] = version_of(whole.files)
+    write_dropped_card(kiln, recipe, description, files, card := scratch / DROPPED_KIND / CARD)
+    files[CARD] = hash_file(card)
     write_json(path := scratch / DROPPED_KIND / MANIFEST, new_manifest(description, files))
     return files | {MANIFEST: hash_file(path)}

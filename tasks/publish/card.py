@@ -15,6 +15,7 @@ from tokenkiln.output.manifest import Manifest, new_manifest
 from tokenkiln.output.stored_rows import json_batches
 from tokenkiln.recipes.card import Card
 from tokenkiln.recipes.common import Recipe
+from tokenkiln.records.account import Incident
 from tokenkiln.steps.keep_rows.step import Keep
 from tokenkiln.store.files import FileRef
 from tokenkiln.store.stages import Facts, stage
@@ -86,13 +87,17 @@ def _write(
         description[OWN_CARD] = True
     if edits.text and not edits.has_marks:
         kiln.account.warnings.append(
-            f"{CARD} was written by hand. All of its text stays, and the run's figures now follow "
-            "it. If it has figures from an earlier run, delete them."
+            Incident(
+                f"{CARD} was written by hand. All of its text stays, and the run's figures now "
+                "follow it. If it has figures from an earlier run, delete them."
+            )
         )
     for key in sorted(edits.keys & header.keys() & {"configs", "license", "pretty_name"}):
         kiln.account.warnings.append(
-            f"`{key}` in the header of {CARD} was set by hand, and stays. "
-            "To have it renewed, delete it there."
+            Incident(
+                f"`{key}` in the header of {CARD} was set by hand, and stays. "
+                "To have it renewed, delete it there."
+            )
         )
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(compose_card(header, body, edits))

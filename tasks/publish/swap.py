@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tokenkiln.ask.runs import DROPPED_KIND
 from tokenkiln.base.differences import changed_settings
 from tokenkiln.base.errors import RecipeError
 from tokenkiln.base.summary import Changes, Summary, some_of
@@ -30,7 +31,6 @@ from tokenkiln.tasks.engine.kiln import Kiln, Work
 from tokenkiln.tasks.engine.reporting import log
 from tokenkiln.tasks.publish.copy import carrier
 
-DROPPED_KIND = "dropped"
 _SCHEDULED_MAX_SHRINK = 0.5
 
 

@@ -20,7 +20,7 @@ from tokenkiln.cli.recipe_options import load_flow, load_options
 
 if TYPE_CHECKING:
     from tokenkiln.base.summary import Summary
-    from tokenkiln.diff.match import Comparison
+    from tokenkiln.comparison.match import Comparison
     from tokenkiln.output.dataset import Dataset
     from tokenkiln.recipes.common import RunOptions
     from tokenkiln.tasks.plan.recipe import Plan
@@ -78,7 +78,7 @@ def diff(
     before: Location | Dataset, after: Location | Dataset, by: str | None = None, samples: int = 5
 ) -> Comparison:
     """Say which records came, went and changed from one output to another."""
-    from tokenkiln.diff.match import compare_outputs
+    from tokenkiln.comparison.match import compare_outputs
     from tokenkiln.output.dataset import Dataset, open_dataset
 
     use_plain_displays()

@@ -12,7 +12,7 @@ from tokenkiln.base.summary import RowCounts, Summary
 from tokenkiln.cli.display import describe, outcome_of
 
 if TYPE_CHECKING:
-    from tokenkiln.diff.match import Comparison
+    from tokenkiln.comparison.match import Comparison
     from tokenkiln.tasks.plan.recipe import Plan
     from tokenkiln.tasks.trial import Trial
 
@@ -76,7 +76,7 @@ def use_plain_displays() -> None:
         ("tokenkiln.base.summary", "Summary", _show_summary),
         ("tokenkiln.tasks.plan.recipe", "Plan", _show_plan),
         ("tokenkiln.tasks.trial", "Trial", _show_trial),
-        ("tokenkiln.diff.match", "Comparison", _show_comparison),
+        ("tokenkiln.comparison.match", "Comparison", _show_comparison),
     ):
         formatter.for_type_by_name(module, name, show)
 

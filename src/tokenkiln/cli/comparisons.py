@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.text import Text
 
+from tokenkiln.ask.text_diff import excerpt
 from tokenkiln.cli.display import describe, plain_console, print_counts, printable, step_line
 from tokenkiln.cli.inspection import trained_text
 from tokenkiln.report.page import figure
-from tokenkiln.report.text_diff import excerpt
 from tokenkiln.store.stages import Facts
 
 if TYPE_CHECKING:
-    from tokenkiln.diff.match import Comparison
+    from tokenkiln.comparison.match import Comparison
     from tokenkiln.tasks.trial import Trial
 
 _MARKS = {"same": ("{}", ""), "old": ("[-{}-]", "red"), "new": ("{{+{}+}}", "green")}
@@ -36,7 +36,7 @@ def print_trial(trial: "Trial", shown: Callable[[str], str]) -> None:
             console.print(printable(f"  {measure['column']}: {_distribution(measure)}"))
         for change in of(step.key, trial.changes):
             for column in change["columns"]:
-                _quote(console, f"  {place(change)}, {column['column']}", column)
+                print_quote(console, f"  {place(change)}, {column['column']}", column)
         _print_reasons(console, of(step.key, trial.reasons), place)
     if others := of("", trial.reasons):
         console.print("\nDropped by the readers and the flow", style="bold")
@@ -61,8 +61,9 @@ def _print_reasons(console: Console, reasons: list[Facts], place: Callable[[Fact
         console.print(printable(f"  {reason['reason']} ({reason['count']:,}): {words}"))
         for row in reason["samples"]:
             notes = [f"{name} {value}" for name, value in row.get("values", {}).items()]
+            notes += [f"must be {row['bound']}"] if row.get("limit") else []
             notes += [f"resembles {place(row['twin'])}"] if row["twin"] else []
-            _quote(
+            print_quote(
                 console,
                 "; ".join([f"    {place(row)}", *notes, *filter(None, [row["error"]])]),
                 row,
@@ -84,18 +85,25 @@ def print_comparison(comparison: "Comparison") -> None:
         if samples:
             console.print(f"\n{kind}: {count:,}", style="bold")
         for row in samples:
-            name = f" ({row['id']})" if row.get("id") else ""
+            name = f" ({known})" if (known := row["id"] or row["origin"]) else ""
             for cell in row.get("columns") or [row]:
                 column = f", {cell['column']}" if "column" in cell else ""
-                _quote(console, f"  {row['record']}{name}{column}", cell)
+                print_quote(console, f"  {row['record']}{name}{column}", cell)
         if samples and count > len(samples):
             console.print(f"  and {count - len(samples):,} more")
+    for title, changes in (("source", comparison.by_source), ("reason", comparison.by_reason)):
+        if shown := {name: each for name, each in changes.items() if each.records or each.tokens}:
+            console.print(f"\nby {title}", style="bold")
+            for name, change in shown.items():
+                tokens = "" if change.tokens is None else f", {change.tokens:+,} tokens"
+                console.print(printable(f"  {name}: {change.records:+,} records{tokens}"))
     counts = comparison.model_dump(include={"came", "went", "changed", "same"})
-    console.print(f"\n{', '.join(f'{count:,} {name}' for name, count in counts.items())}")
+    tokens = "" if comparison.tokens is None else f"; {comparison.tokens:+,} tokens"
+    console.print(f"\n{', '.join(f'{count:,} {name}' for name, count in counts.items())}{tokens}")
 
 
-def _quote(console: Console, caption: str, row: Facts) -> None:
-    runs = row.get("difference") or [("same", excerpt(row.get("text", ""), _SHOWN))]
+def print_quote(console: Console, caption: str, row: Facts) -> None:
+    runs = row.get("difference") or [("same", excerpt(row.get("text") or "", _SHOWN))]
     console.print(Text.assemble((f"{printable(caption)}: ", "dim"), *_marked(runs)))
 
 

@@ -8,13 +8,13 @@ import numpy as np
 from rich.console import Console
 from rich.text import Text
 
+from tokenkiln.ask.row_text import as_text
+from tokenkiln.ask.tokens import encoder_of, sequences_of
 from tokenkiln.base.summary import StepCounts
 from tokenkiln.cli.display import describe, plain_console, printable, step_line
-from tokenkiln.diff.records import encoder_of, sequences_of
 from tokenkiln.output.dataset import Dataset, Split, open_dataset
 from tokenkiln.output.stored_rows import stored_rows
 from tokenkiln.records.ragged import Array
-from tokenkiln.report.text_diff import as_text
 from tokenkiln.tokenizers.encoder import Encoder
 
 _SHOWN_TOKENS, _SHOWN_CHARACTERS = 200, 600

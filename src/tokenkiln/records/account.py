@@ -43,6 +43,12 @@ class Drops:
         return ((self.position(at), why) for at, why in rejections(self.entry, self.earlier))
 
 
+class Incident(str):
+    """A warning about how one run went. No output gets it, since equal runs give equal bytes."""
+
+    __slots__ = ()
+
+
 class SourceSize(TypedDict):
     records: int
     tokens: int
@@ -81,6 +87,8 @@ class Account:
         self.unsampled: list[Unsampled] = []
         self.unread: list[Drops] = []
         """What readers dropped, which is in no view."""
+        self.references: dict[str, list[Shard]] = {}
+        """By a step's key, the other sources that it compared the rows with."""
         self._with_bad_rows: list[Drops] = []
 
     def add_unread(

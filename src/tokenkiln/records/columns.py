@@ -142,3 +142,14 @@ def write_column(path: Path, indexes: Array, column: pa.Array) -> None:
 def read_column(path: Path) -> tuple[Array, pa.Array]:
     batch = pa.ipc.open_stream(path.read_bytes()).read_next_batch()
     return to_numbers(batch["index"]), batch["value"]
+
+
+def values_at(indexes: Array, column: pa.Array, wanted: Array) -> pa.Array:
+    """From a column that has values for `indexes`, which ascend. The other rows get nulls."""
+    if not len(indexes):
+        return pa.nulls(len(wanted), column.type)
+    at = np.searchsorted(indexes, wanted).clip(max=len(indexes) - 1)
+    if (is_there := indexes[at] == wanted).all():
+        return take(column, at)
+    padded = pa.concat_arrays([column, pa.nulls(1, column.type)])
+    return take(padded, np.where(is_there, at, len(column)))

@@ -1,232 +1,286 @@
-"""What a run did, with samples: why rows were dropped, how text changed, and what was measured.
+"""What the report and `try` show: reasons, changes and measures, each with a few rows.
 
-It reads a bounded number of shards, in one cached job. Files and lines are added afterwards.
+They come from the run's trail, as the table `dropped` and `why` do. One cached job reads them.
+Files and lines are added afterwards, so that a moved file rebuilds nothing.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
-from tokenkiln.records.account import Account
-from tokenkiln.records.layers import Layer
-from tokenkiln.records.views import GROUP, View
-from tokenkiln.report.distributions import Measured
-from tokenkiln.report.drops import Cull, LayerCull, as_judged, culls_of
+from tokenkiln.ask.drops import TOKENS, ByLayer, DroppedRows, each_origin, rows_at
+from tokenkiln.ask.measures import Measure, measures_of
+from tokenkiln.ask.row_text import as_text, columns_text, text_of
+from tokenkiln.ask.text_diff import changes, difference, excerpt
+from tokenkiln.ask.trail import StepLayer, Trail
+from tokenkiln.records.evidence import read_evidence
+from tokenkiln.records.layers import READABLE
+from tokenkiln.records.paths import value_at
+from tokenkiln.records.rows import is_message
+from tokenkiln.records.views import View
+from tokenkiln.report.charts import chart_of
 from tokenkiln.report.reasons import explanation
-from tokenkiln.report.samples import (
-    SAMPLES,
-    ChangedSample,
-    DroppedSample,
-    WrittenSample,
-    examine,
-)
-from tokenkiln.sources.corpus import Corpus
-from tokenkiln.steps.dedup.pairs import PAIRS, ROW_BITS, TWINS_FILE
-from tokenkiln.steps.rules import Rule, rules_of
-from tokenkiln.store.stages import Facts, Job
+from tokenkiln.report.survey import length_bins
+from tokenkiln.sources.origins import Origins
+from tokenkiln.steps.rules import bounds_name
+from tokenkiln.store.stages import Facts, Job, stage
 from tokenkiln.store.workspace import Entry
 
-_CHARTED_LAYERS, _CHARTED_SHARDS, _MOST_CHARTS = 32, 4, 48
-_FROM_ROWS = ("text", "difference", "values", "value", "columns", "error", "condition")
+Item = TypeVar("Item")
+SAMPLES = 3
+_MOST_CHARTS = 96
+_PUBLISHED = {
+    "reasons": ("reason", "step", "count", "words"),
+    "changes": ("step", "file", "line"),
+    "measures": ("step", "column", "rows"),
+}
 
 
 @dataclass(frozen=True)
-class Case:
-    """A run whose steps are done."""
+class WrittenSample:
+    """The first rows of an output of rows."""
 
-    corpus: Corpus
-    account: Account
-    max_tokens: int | None = None
-    written: WrittenSample | None = None
+    view: View
+    columns: tuple[str, ...] | None
 
-    def evidence(self, build: Callable[[Job], Entry]) -> Facts:
-        operations = _operations(self.corpus)
-        reasons = list(self._reasons(operations))
-        changed = {
-            key: changes for key, layers in operations.items() if (changes := _changed(layers))
+    def quotes(self) -> list[str]:
+        from tokenkiln.records.rows_in_memory import FewRows
+
+        rows = FewRows(self.view, self.view.indexes()[:SAMPLES]).dicts(self.columns)
+        return [columns_text({k: excerpt(_in_words(v)) for k, v in row.items()}) for row in rows]
+
+
+def evidence_of(
+    trail: Trail,
+    max_tokens: int | None,
+    written: WrittenSample | None,
+    build: Callable[[Job], Entry],
+) -> Facts:
+    found: Facts = {"reasons": [], "changes": [], "measures": [], "written": [], "too_long": []}
+    if trail.layers or trail.drops or written:
+        found = build(examine(trail, max_tokens, written).about("samples")).facts
+    placed: Facts = _with_places(found, trail)
+    return placed
+
+
+def without_rows(evidence: Facts) -> Facts:
+    """For an output folder. Of a row that was dropped or changed, only the place is left."""
+    public = evidence | {
+        kind: [{key: each[key] for key in keys} for each in evidence[kind]]
+        for kind, keys in _PUBLISHED.items()
+    }
+    for shown, reason in zip(public["reasons"], evidence["reasons"], strict=True):
+        shown["samples"] = [
+            {key: row[key] for key in ("file", "line")} for row in reason["samples"]
+        ]
+    for shown, chart in zip(public["measures"], evidence["measures"], strict=True):
+        shown["cuts"] = []
+        if chart["is_measured"]:  # the extremes and labels of any other column are rows' values
+            shown |= chart | {
+                "cuts": [cut | {"inside": [], "outside": []} for cut in chart["cuts"]]
+            }
+    return public
+
+
+@stage("examine", version=5, libraries=("pyarrow",))
+def examine(
+    out: Path, trail: Trail, max_tokens: int | None, written: WrittenSample | None
+) -> Facts:
+    numbers = {id(applied): number for number, applied in enumerate(trail.layers)}
+    charts = [_chart(measure, numbers) for measure in measures_of(trail)[:_MOST_CHARTS]]
+    _quote_examples(charts, trail)
+    return {
+        "reasons": list(_reasons(trail, max_tokens)),
+        "changes": list(_changes(trail, numbers)),
+        "measures": [chart for chart in charts if chart["rows"]],
+        "written": written.quotes() if written else [],
+        "too_long": _too_long(trail),
+        "unread": sum(sum(_counts(drops).values()) for drops in trail.drops if _is_unread(drops)),
+    }
+
+
+def _counts(drops: DroppedRows) -> dict[str, int]:
+    if isinstance(drops, ByLayer):
+        return drops.layer.dropped
+    return {reason: len(indexes) for reason, indexes in drops.verdicts().items() if len(indexes)}
+
+
+def _is_unread(drops: DroppedRows) -> bool:
+    """Whether they went before the first step."""
+    is_scan = isinstance(drops, ByLayer) and READABLE in drops.layer.entry.checksums
+    return not drops.step and (is_scan or drops.view is None)
+
+
+def _reasons(trail: Trail, max_tokens: int | None) -> Iterator[Facts]:
+    """The commonest first."""
+    groups: dict[tuple[str, str], list[int]] = defaultdict(list)
+    counts: Counter[tuple[str, str]] = Counter()
+    for number, drops in enumerate(trail.drops):
+        for reason, count in _counts(drops).items():
+            groups[drops.step, reason].append(number)
+            counts[drops.step, reason] += count
+    for (step, reason), count in counts.most_common():
+        having = groups[step, reason]
+        every = (rule for number in having for rule in trail.drops[number].rules)
+        rules = [rule for rule in dict.fromkeys(every) if rule.reason == reason]
+        samples = []
+        for number, most in _shared_out(having):
+            chosen = _spread(trail.drops[number].verdicts()[reason].tolist(), most)
+            samples += _dropped_quotes(trail.drops[number], number, reason, chosen)
+        varies = any(sample.get("limit") for sample in samples) or (
+            len({(rule.min, rule.max) for rule in rules if rule.option}) > 1
+        )
+        yield {
+            "reason": reason,
+            "step": step,
+            "count": count,
+            "words": explanation(reason, rules, trail.titles.get(step, ""), max_tokens, varies),
+            "condition": " ".join(
+                dict.fromkeys(rule.condition for rule in rules if rule.condition)
+            ),
+            "samples": samples,
         }
-        charts = _charts(operations)
-        dropped = [sample for _, samples in reasons for sample in samples]
-        found: Facts = defaultdict(list)
-        if dropped or changed or charts or self.written:
-            measured = [chart for _, chart in charts]
-            job = examine(dropped, list(changed.values()), measured, self.written)
-            found = build(job.about("samples")).facts
-        quotes = iter(found["dropped"])
-        return {
-            "reasons": [
-                head | {"samples": [q for sample in samples for q in _placed(sample, next(quotes))]}
-                for head, samples in reasons
-            ],
-            "changes": [
-                {"step": step} | quote | _place(sample.layer.before, index)
-                for ((step, _), sample), quoted in zip(
-                    changed.items(), found["changed"], strict=True
-                )
-                for index, quote in zip(sample.indexes, quoted, strict=True)
-            ],
-            "measures": [
-                head | _with_places(chart, measured)
-                for (head, measured), chart in zip(charts, found["measured"], strict=True)
-                if chart["rows"]
-            ],
-            "written": found["written"],
+
+
+def _dropped_quotes(drops: DroppedRows, number: int, reason: str, chosen: list[int]) -> list[Facts]:
+    """Each with what decided it."""
+    from tokenkiln.records.columns import to_values
+
+    indexes, rows, errors = np.array(chosen), drops.rows(chosen), dict(drops.errors())
+    rules = [rule for rule in drops.rules if rule.reason == reason]
+    names = [name for rule in rules for name in (rule.column, rule.measure) if name]
+    names += [TOKENS] * (reason == "too_long" and not rules)
+    measured = {k: to_values(v) for k, v in drops.measures(indexes).items() if k in names}
+    quotes = []
+    for at, index in enumerate(chosen):
+        row = rows.get(index, "")
+        values = {
+            name: measured[name][at] if name in measured else value_at(row, name)
+            for name in names
+            if name in measured or (isinstance(row, dict) and name != TOKENS)
         }
-
-    def _reasons(self, operations: "Operations") -> Iterator[tuple[Facts, list[DroppedSample]]]:
-        """Those of readers and flows, then each step's."""
-        culls: dict[tuple[str, str], list[Cull]] = defaultdict(list)
-        for cull in culls_of(self.corpus, self.account):
-            for reason in cull.reasons:
-                culls[cull.step, reason].append(cull)
-        steps = self.account.steps
-        by_steps = sum((Counter(step.dropped) for step in steps), Counter[str]())
-        others = Counter(self.account.counts.dropped) - by_steps
-        titled = {("", ""): others} | {(step.key, step.name): Counter[str]() for step in steps}
-        for step in steps:
-            titled[step.key, step.name].update(step.dropped)
-        for (key, title), counts in titled.items():
-            groups = [layers for (step_key, _), layers in operations.items() if step_key == key]
-            known = [rule for layers in groups for rule in _rules(layers)]
-            for reason, count in counts.items():
-                rules = [rule for rule in known if rule.reason == reason]
-                words = explanation(reason, rules, title, self.max_tokens)
-                head = {"reason": reason, "step": key, "count": count, "words": words}
-                head["condition"] = " ".join(
-                    dict.fromkeys(filter(None, (r.condition for r in rules)))
-                )
-                yield head, _samples(culls[key, reason], reason, rules, groups)
+        text = text_of(row, drops.reader) or ""
+        quote = {"drops": number, "index": index, "text": excerpt(text), "error": errors.get(index)}
+        quotes.append(quote | {"values": {name: _cell(value) for name, value in values.items()}})
+    for rule in (rule for rule in rules if rule.option and isinstance(drops, ByLayer)):
+        own = read_evidence(drops.layer.entry, bounds_name(reason), indexes)  # type: ignore[attr-defined]
+        side, usual = ("at most", rule.max) if rule.min is None else ("at least", rule.min)
+        for quote, bound in zip(
+            quotes, own.to_pylist() if own else [usual] * SAMPLES, strict=False
+        ):
+            quote |= {"bound": f"{side} {bound:,.10g}", "limit": own is not None}
+    for compared, positions, theirs in drops.matches(indexes):
+        if compared.view.readable:  # else it is of another source, and another shape
+            matched = rows_at(compared.view, theirs.tolist())
+            for at, index in zip(positions.tolist(), theirs.tolist(), strict=True):
+                old = text_of(matched.get(index), compared.reader) or ""
+                if old != (new := text_of(rows.get(chosen[at]), drops.reader) or ""):
+                    quotes[at]["difference"] = difference(old, new)
+    return quotes
 
 
-Operations = dict[tuple[str, int], list[Layer]]
-"""Each piece's layer, by the step's key and the layer's number among that step's."""
+def _changes(trail: Trail, numbers: dict[int, int]) -> Iterator[Facts]:
+    operations: dict[tuple[str, int], list[StepLayer]] = defaultdict(list)
+    for applied in filter(lambda applied: applied.layer.changed, trail.layers):
+        operations[applied.layer.step, applied.operation].append(applied)
+    for (step, _), layers in operations.items():
+        for applied, most in _shared_out(layers):
+            layer = applied.layer
+            chosen = _spread(layer.changed_indexes().tolist(), most)
+            before, after = rows_at(layer.before, chosen), rows_at(layer.after, chosen)
+            for index in chosen:
+                found = changes(before[index], after[index], applied.reader)[:SAMPLES]
+                columns = [change.model_dump(include={"column", "difference"}) for change in found]
+                yield {
+                    "step": step,
+                    "layer": numbers[id(applied)],
+                    "index": index,
+                    "columns": columns,
+                }
 
 
-def without_rows(value: Any) -> Any:
-    """The same evidence for an output folder: the places and the figures, and nothing of a row."""
+def _chart(measure: Measure, numbers: dict[int, int]) -> Facts:
+    chart = chart_of(measure)
+    for example in _examples([chart]):
+        example["layer"] = numbers[id(measure.layers[example["layer"]])]
+    return {
+        "step": measure.step,
+        "column": measure.column,
+        "is_measured": measure.is_measured,
+    } | chart
+
+
+def _examples(charts: list[Facts]) -> list[Facts]:
+    cuts = (cut for chart in charts for cut in chart["cuts"])
+    return [example for cut in cuts for example in (*cut["inside"], *cut["outside"])]
+
+
+def _quote_examples(charts: list[Facts], trail: Trail) -> None:
+    """All of a layer's at once, so that its shard is read once."""
+    by_layer = defaultdict(list)
+    for example in _examples(charts):
+        by_layer[example["layer"]].append(example)
+    for number, examples in by_layer.items():
+        applied = trail.layers[number]
+        rows = rows_at(applied.layer.before, [example["index"] for example in examples])
+        for example in examples:
+            example["text"] = excerpt(text_of(rows[example["index"]], applied.reader) or "", 300)
+
+
+def _too_long(trail: Trail) -> list[tuple[int, int]]:
+    """The lengths of the records that `max_tokens` dropped, in the bins of the survey's."""
+    from tokenkiln.records.columns import to_numbers
+
+    counts: Counter[int] = Counter()
+    for drops in trail.drops:
+        if isinstance(drops, ByLayer) and not drops.step and "too_long" in drops.layer.dropped:
+            lengths = read_evidence(drops.layer.entry, TOKENS, drops.verdicts()["too_long"])
+            if lengths is not None and len(known := lengths.drop_null()):
+                counts.update(dict(length_bins(to_numbers(known))))
+    return sorted(counts.items())
+
+
+def _with_places(value: Any, trail: Trail) -> Any:
+    """A row's layer or drops, and its index, become its file and line."""
     if isinstance(value, list):
-        return list(map(without_rows, value))
+        return [_with_places(item, trail) for item in value]
     if not isinstance(value, dict):
         return value
-    if value.get("is_measure") is False:  # a source's own column, whose extremes are rows' values
-        return {key: value[key] for key in ("step", "column", "is_sample", "rows")} | {"cuts": []}
-    hidden = (*_FROM_ROWS, "inside", "outside")
-    return {key: without_rows(inner) for key, inner in value.items() if key not in hidden}
+    if "index" not in value:
+        return {key: _with_places(inner, trail) for key, inner in value.items()}
+    row, indexes = dict(value), np.array([value["index"]])
+    if "drops" in row:
+        drops = trail.drops[row.pop("drops")]
+        found, [match] = drops.origins(indexes), drops.match_places(indexes)
+        file, _, line = (match or "").rpartition(":")
+        row["twin"] = {"file": file, "line": int(line)} if match else None
+    else:
+        applied = trail.layers[row.pop("layer")]
+        found = Origins(applied.files, applied.layer.before.shard).of(indexes)
+    del row["index"]
+    return each_origin(found)[0]._asdict() | row
 
 
-def _operations(corpus: Corpus) -> Operations:
-    operations: Operations = defaultdict(list)
-    for piece in corpus.pieces:
-        seen: Counter[str] = Counter()
-        for layer in filter(lambda layer: layer.step, piece.layers):
-            operations[layer.step, seen[layer.step]].append(layer)
-            seen[layer.step] += 1
-    return operations
-
-
-def _rules(layers: Sequence[Layer]) -> list[Rule]:
-    return next(filter(None, (rules_of(layer.entry) for layer in layers)), [])
-
-
-def _samples(
-    culls: Sequence[Cull], reason: str, rules: Sequence[Rule], groups: Sequence[Sequence[Layer]]
-) -> list[DroppedSample]:
-    columns = list(dict.fromkeys(rule.column for rule in rules if rule.column))
-    samples, wanted = [], SAMPLES
-    for cull in culls:
-        if indexes := _spread(cull.verdicts()[reason], wanted):
-            chosen = list(map(int, indexes))
-            samples.append(DroppedSample(cull, chosen, columns, _twins(cull, chosen, groups)))
-            if not (wanted := wanted - len(chosen)):
-                break
-    return samples
-
-
-def _twins(
-    cull: Cull, indexes: list[int], groups: Sequence[Sequence[Layer]]
-) -> list[tuple[View, int] | None]:
-    if not isinstance(cull, LayerCull) or TWINS_FILE not in cull.layer.entry.checksums:
-        return [None] * len(indexes)
-    layers = next(group for group in groups if any(layer is cull.layer for layer in group))
-    pairs = np.fromfile(cull.layer.entry.file(TWINS_FILE).path, PAIRS)
-    pairs = pairs[np.isin(pairs["later"] % 2**ROW_BITS, indexes)]
-    earlier = {later % 2**ROW_BITS: divmod(twin, 2**ROW_BITS) for later, twin in pairs.tolist()}
-    found = (earlier.get(index, (-1, 0)) for index in indexes)
-    return [(layers[n].before, at) if 0 <= n < len(layers) else None for n, at in found]
-
-
-def _changed(layers: Sequence[Layer]) -> ChangedSample | None:
-    for layer in filter(lambda layer: layer.changed, layers):
-        return ChangedSample(layer, list(map(int, _spread(layer.changed_indexes(), SAMPLES))))
-    return None
-
-
-def _charts(operations: Operations) -> list[tuple[Facts, Measured]]:
-    """Each column that a rule judges, where it does so; then the other measures."""
-    judged, added = [], {}
-    for (step, _), layers in operations.items():
-        rules = _rules(layers)
-        for column in dict.fromkeys(rule.column for rule in rules if rule.column):
-            on_column = [rule for rule in rules if rule.column == column]
-            judged.append(_chart(step, column, list(map(as_judged, layers)), on_column))
-        for column in _added_figures(layers):
-            added[column] = _chart(step, column, [layer.after for layer in layers], [])
-    seen = {measured.column for _, measured in judged}
-    return [*judged, *(chart for column, chart in added.items() if column not in seen)][
-        :_MOST_CHARTS
-    ]
-
-
-def _added_figures(layers: Sequence[Layer]) -> list[str]:
-    overlays = (
-        overlay
-        for layer in layers
-        if layer.after.shard == layer.before.shard
-        for overlay in layer.after.overlays[len(layer.before.overlays) :]
-        if overlay.is_measure or not (overlay.is_text or overlay.column in layer.before.surveyed)
-    )
-    return [
-        column
-        for column in dict.fromkeys(overlay.column for overlay in overlays)
-        if column != GROUP
-    ]
-
-
-def _chart(step: str, column: str, views: list[View], rules: list[Rule]) -> tuple[Facts, Measured]:
-    is_layered = any(view.only([column]).overlays for view in views)
-    chosen = _spread(views, _CHARTED_LAYERS if is_layered else _CHARTED_SHARDS)
-    head: Facts = {"step": step, "column": column, "is_sample": len(chosen) < len(views)}
-    layers = [view.only([column]).overlays for view in views]
-    head["is_measure"] = all(
-        overlays and all(layer.is_measure for layer in overlays) for overlays in layers
-    )
-    return head, Measured(column, chosen, rules)
-
-
-def _spread(items: Any, most: int) -> list[Any]:
+def _spread(items: Sequence[Item], most: int) -> list[Item]:
     count = min(most, len(items))
     return [items[len(items) * number // count] for number in range(count)]
 
 
-def _place(view: View, index: int) -> Facts:
-    return view.shard.position(index)._asdict()
+def _shared_out(items: Sequence[Item]) -> list[tuple[Item, int]]:
+    """A few from all over the corpus, each with how many samples it is to give."""
+    chosen = _spread(items, SAMPLES)
+    return [(item, len(range(at, SAMPLES, len(chosen)))) for at, item in enumerate(chosen)]
 
 
-def _placed(sample: DroppedSample, quotes: list[Facts]) -> Iterator[Facts]:
-    for index, twin, quote in zip(sample.indexes, sample.twins, quotes, strict=True):
-        yield sample.cull.position(index)._asdict() | quote | {"twin": twin and _place(*twin)}
+def _cell(value: Any) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else excerpt(as_text(value), 200)
 
 
-def _with_places(chart: Facts, measured: Measured) -> Facts:
-    def placed(example: Facts) -> Facts:
-        shown = {"value": example["value"], "text": example["text"]}
-        return _place(measured.views[example["view"]], example["index"]) | shown
-
-    cuts = [
-        cut | {side: list(map(placed, cut[side])) for side in ("inside", "outside")}
-        for cut in chart.get("cuts", ())
-    ]
-    return chart | {"cuts": cuts}
+def _in_words(value: Any) -> str:
+    """Turns are shown as turns."""
+    is_chat = isinstance(value, list) and bool(value) and all(map(is_message, value))
+    return f"\n{text_of({'messages': value})}" if is_chat else as_text(value)

@@ -1,5 +1,6 @@
 """The page. It depends on the data set alone, so a rerun gives the same bytes."""
 
+import math
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -11,6 +12,8 @@ import orjson
 
 from tokenkiln.base.home import home
 from tokenkiln.base.version import VERSION
+from tokenkiln.report.passages import values_in
+from tokenkiln.report.survey import LENGTH_EDGES
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -23,16 +26,20 @@ _RANKED = 20
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
 
 
-def render_report(description: Facts, figures: Facts, *, is_full: bool = False) -> str:
+def render_report(
+    description: Facts, figures: Facts, *, is_full: bool = False, part: str = ""
+) -> str:
     """`description` is the manifest without its files. It shows whatever `figures` hold."""
     details = description["details"]
     return _template().render(
-        {"reasons": [], "changes": [], "measures": [], "written": [], "counts": []},
-        **figures,
+        {"reasons": [], "changes": [], "written": [], "counts": [], "warnings": []}
+        | {**figures, "measures": _by_failures(figures.get("measures", []))},
+        part=part,
+        lengths=list(_lengths(description, figures)),
         about=description,
         is_full=is_full,
         headlines=list(_headlines(description, figures.get("survey", {}))),
-        funnel=list(_funnel(description)),
+        funnel=list(_funnel(description, figures.get("unread", 0))),
         shares=list(_shares(figures.get("sources", {}), details.get("mix", {}))),
         details=list(_details({k: v for k, v in details.items() if k not in _SHOWN_ELSEWHERE})),
         recipe=orjson.dumps(description["recipe"], option=orjson.OPT_INDENT_2).decode(),
@@ -56,12 +63,13 @@ def _template() -> "Template":
         compiled.mkdir(parents=True, exist_ok=True)
     if os.access(compiled, os.W_OK):
         pages.bytecode_cache = jinja2.FileSystemBytecodeCache(str(compiled))
-    pages.filters |= {"percent": "{:.1%}".format, "figure": figure}
+    pages.filters |= {"percent": "{:.1%}".format, "figure": figure, "values_in": values_in}
+    pages.filters["with_breaks"] = lambda text: text.replace("\n", "↵\n")
     return pages.get_template("page.html")
 
 
 def figure(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
 
 
 def _shown(value: object) -> object:
@@ -88,8 +96,26 @@ def _headlines(description: Facts, survey: Facts) -> Iterator[tuple[str, object]
         yield "unknown tokens, sampled", f"{survey['unknown_rate'] or 0:.2%}"
 
 
-def _funnel(description: Facts) -> Iterator[Facts]:
-    """How many rows each step leaves, as shares of the most that there ever were."""
+def _by_failures(measures: list[Facts]) -> list[Facts]:
+    return sorted(measures, key=lambda measure: -sum(cut["failed"] for cut in measure["cuts"]))
+
+
+def _lengths(description: Facts, figures: Facts) -> Iterator[tuple[int, int, int]]:
+    """Each bin's least length, its records, and in the same proportion those that were too long."""
+    if survey := figures.get("survey"):
+        share = survey["records"] / sum(
+            split["records"] for split in description["splits"].values()
+        )
+        kept, too_long = dict(survey["histogram"]), dict(figures.get("too_long", ()))
+        is_sample = survey["records"] < description["splits"]["train"]["records"]
+        for least in LENGTH_EDGES:
+            if min(kept | too_long) <= least <= max(kept | too_long):
+                dropped = too_long.get(least, 0) * (share if is_sample else 1)
+                yield least, kept.get(least, 0), math.ceil(dropped)
+
+
+def _funnel(description: Facts, unread: int) -> Iterator[Facts]:
+    """How many rows of all sources each step leaves, as shares of the most that there were."""
     records, steps = description["records"], description.get("steps", ())
     most = max(records["read"] + records.get("added", 0), 1)
     rest = sum(records["dropped"].values()) - sum(sum(step["dropped"].values()) for step in steps)
@@ -98,12 +124,15 @@ def _funnel(description: Facts) -> Iterator[Facts]:
         shares = {"left_share": left / most, "dropped_share": dropped / most}
         return {"name": name, "left": left, "dropped": dropped, **shares, **more}
 
-    yield row("read", records["read"])
+    yield row("read", left := records["read"])
+    if unread:
+        yield row("readers", left := left - unread, unread)
     for step in steps:
-        more = {name: step[name] for name in ("key", "added", "changed")}
-        yield row(step["name"], step["rows_out"], sum(step["dropped"].values()), **more)
-    if rest:  # readers drop rows before the steps, and the flow after them
-        yield row("other drops", 0, rest, key="by the readers and the flow") | {"left": ""}
+        dropped, more = sum(step["dropped"].values()), ("key", "added", "changed")
+        left += step["added"] - dropped
+        yield row(step["name"], left, dropped, **{name: step[name] for name in more})
+    if rest > unread:
+        yield row("flow", records["kept"], rest - unread)
     yield row("kept", records["kept"])
 
 

@@ -40,8 +40,12 @@ _WORDS = {
 }
 
 
-def explanation(reason: str, rules: Sequence[Rule], step: str, max_tokens: int | None) -> str:
+def explanation(
+    reason: str, rules: Sequence[Rule], step: str, max_tokens: int | None, by_language: bool
+) -> str:
     """`step` is the title of the step that gave the reason, if one did."""
+    if by_language:
+        return f"{rules[0].words} The bound on `{rules[0].column}` depends on the row's language."
     if rules:
         return " ".join(dict.fromkeys(filter(None, map(_of_rule, rules))))
     if reason == "too_long" and max_tokens and not step:

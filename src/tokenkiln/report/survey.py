@@ -13,13 +13,14 @@ from tokenkiln.store.stages import Facts, stage
 from tokenkiln.tokenizers.encoder import Encoder
 
 MEASURED_RECORDS = 100_000
+LENGTH_EDGES = sorted({math.ceil(2 ** (step / 2)) for step in range(80)})
 _COUNTED_TOKENS = 2**20
 _DECODED_RECORDS, _DECODED_TOKENS = 100, 160
 _SHOWN_RECORDS, _SHOWN_TOKENS, _LEAST_SHOWN_TOKENS = 5, 400, 40
 _QUANTILES = (("least", 0), ("median", 0.5), ("95th percentile", 0.95), ("most", 1))
 
 
-@stage("survey", version=3)
+@stage("survey", version=4)
 def survey(
     out: Path, records: Span, encoder: Encoder, unknown_id: int | None, special_ids: Sequence[int]
 ) -> Facts:
@@ -38,7 +39,7 @@ def survey(
     return {
         "records": len(records),
         "lengths": {name: int(lengths[round(at * (len(lengths) - 1))]) for name, at in _QUANTILES},
-        "histogram": _histogram(lengths),
+        "histogram": length_bins(lengths),
         "unknown_rate": None if unknown_id is None else float(np.mean(counted == unknown_id)),
         "bytes_per_token": size / tokens if tokens else None,
         "trained_share": _trained_share(records),
@@ -49,12 +50,11 @@ def survey(
     }
 
 
-def _histogram(lengths: Array) -> list[tuple[int, int]]:
+def length_bins(lengths: Array) -> list[tuple[int, int]]:
     """The least length and the count of each bin. Two bins span a doubling."""
-    edges = np.array(sorted({math.ceil(2 ** (step / 2)) for step in range(80)}))
-    bins = np.searchsorted(edges, np.maximum(lengths, 1), "right") - 1
+    bins = np.searchsorted(LENGTH_EDGES, np.maximum(lengths, 1), "right") - 1
     counts = np.bincount(bins)
-    return [(int(edges[n]), int(counts[n])) for n in range(bins.min(), len(counts))]
+    return [(LENGTH_EDGES[n], int(counts[n])) for n in range(bins.min(), len(counts))]
 
 
 def _values(records: Span, index: int, column: str, start: int, stop: int) -> Array:
@@ -80,7 +80,8 @@ def _decoded(records: Span, index: int, column: str, encoder: Encoder) -> Facts:
     def text(start: int, stop: int) -> str:
         if stop - start > 2 * half:
             gap = f"\n⋯ {stop - start - 2 * half:,} more tokens ⋯\n"
-            return text(start, start + half) + gap + text(stop - half, stop)
+            head, tail = text(start, start + half), text(stop - half, stop)
+            return head.rstrip("\ufffd") + gap + tail.lstrip("\ufffd")  # a token may end mid-letter
         return encoder.decode(_values(records, index, column, start, stop).tolist())
 
     runs = [(text(a, b), mask is not None and bool(mask[a])) for a, b in pairwise(edges)]

@@ -22,13 +22,16 @@ class Reference:
     file: str = field(metadata=UNKEYED)
 
     def values(self) -> Iterator[Any]:
+        return (value for _, value in self.indexed_values())
+
+    def indexed_values(self) -> Iterator[tuple[int, Any]]:
         """Each row, or its chosen column. A bad row is an error: it could hide a leak."""
         for index, row, _ in each_row(View(self.shard), _Strict(self)):
             if self.column and value_at(row, self.column, row) is row:
                 raise self.error(
                     index, f"no field '{self.column}' among {', '.join(list(row)[:20])}"
                 )
-            yield value_at(row, self.column) if self.column else row
+            yield index, value_at(row, self.column) if self.column else row
 
     def error(self, index: int, problem: str) -> DataError:
         return DataError(

@@ -61,6 +61,7 @@ def _entries(given: list[str], files: list[str]) -> block_lists.Entries:
 @dataclass(frozen=True)
 class UrlFiltering(Operation):
     name = "url_filter"
+    version = 2
     libraries = ("unicodedata",)
     reads_text = False
     listed: FileRef
@@ -74,9 +75,9 @@ class UrlFiltering(Operation):
     def apply(self, batch: "Batch") -> None:
         explain(
             batch,
-            Rule("url_domain", "The URL's domain is on the list."),
-            Rule("url_word", "A word of the URL is on the list."),
-            Rule("url_substring", "The URL holds a listed string."),
+            Rule("url_domain", "The URL's domain is on the list.", self.column),
+            Rule("url_word", "A word of the URL is on the list.", self.column),
+            Rule("url_substring", "The URL holds a listed string.", self.column),
         )
         batch.require([self.column])
         urls = [url if isinstance(url, str) else "" for url in batch.values(self.column)]

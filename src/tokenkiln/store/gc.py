@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 
 from tokenkiln.store.files import remove
-from tokenkiln.store.gc_items import Item, Sweep, sweep_items
-from tokenkiln.store.history import forget_runs
+from tokenkiln.store.gc_items import Item, Sweep, sweep_items, sweep_unused
+from tokenkiln.store.history import forget_runs, names_in_use
 from tokenkiln.store.locks import is_held, is_held_open, locked
 from tokenkiln.store.workspace import RECORD, Workspace
 
@@ -58,6 +58,21 @@ class FolderSweeper:
                     remove(Path(memo.name))
         return swept
 
+    def sweep_superseded(self, dry_run: bool) -> Sweep:
+        """Remove all that no output's latest run uses. A live run may be about to become that."""
+        workspace = self.workspace
+        if not (workspace.root / "locks").is_dir() and not self.entries():  # not a workspace
+            return Sweep([], [], [], 0)
+        entries, begun = self.entries(), min(time.time(), _earliest_run(workspace))
+        used = names_in_use(workspace)
+        left = [*_clear_staging(workspace, dry_run), *self._clear_dead_runs(dry_run)]
+        left += _clear_downloads(workspace, dry_run, 0)
+        evict = partial(_is_free if dry_run else _evict, workspace)
+        swept = sweep_unused(entries, left, used, lambda e: e.last_used < begun and evict(e))
+        if not dry_run:
+            forget_runs(workspace, begun, used)
+        return swept
+
     def _clear_dead_runs(self, dry_run: bool) -> Iterator[Item]:
         """A dead run's marker names its output, beside which a half-copied draft may lie."""
         for marker in _run_markers(self.workspace):
@@ -90,12 +105,16 @@ def measure(path: Path) -> Item | None:
     return None
 
 
+def _earliest_run(workspace: Workspace) -> float:
+    """When the oldest live run began."""
+    runs = filter(None, map(measure, filter(is_held, _run_markers(workspace))))
+    return min((run.last_used for run in runs), default=math.inf)
+
+
 def _is_free(workspace: Workspace, item: Item) -> bool:
     """Whether the entry was last used before it was listed, and before each live run began."""
     with suppress(FileNotFoundError):
-        runs = filter(None, map(measure, filter(is_held, _run_markers(workspace))))
-        earliest = min((run.last_used for run in runs), default=math.inf)
-        path = Path(item.name)
+        path, earliest = Path(item.name), _earliest_run(workspace)
         return path.stat().st_mtime == item.last_used < earliest and not is_held_open(path)
     return False
 
@@ -124,12 +143,14 @@ def _clear_staging(workspace: Workspace, dry_run: bool) -> Iterator[Item]:
                 remove(draft)
 
 
-def _clear_downloads(workspace: Workspace, dry_run: bool) -> Iterator[Item]:
+def _clear_downloads(
+    workspace: Workspace, dry_run: bool, grace_seconds: float = _DOWNLOAD_SECONDS
+) -> Iterator[Item]:
     """A run resumes an unfinished download, so one is given a day before it counts as left over."""
     if any(map(is_held, _run_markers(workspace))):
         return
     for begun in FolderSweeper(workspace).downloads():
-        if time.time() - begun.last_used > _DOWNLOAD_SECONDS:
+        if time.time() - begun.last_used > grace_seconds:
             yield begun
             if not dry_run:
                 remove(Path(begun.name))

@@ -1,8 +1,8 @@
 """What a sweep of any workspace finds, and which entries it removes."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Container
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +15,10 @@ class Item:
     @property
     def stage(self) -> str:
         return self.name.split("/")[-2]
+
+    @property
+    def key(self) -> str:
+        return self.name.split("/")[-1]
 
 
 @dataclass(frozen=True)
@@ -49,3 +53,13 @@ def sweep_items(
             spared.append(item)
     horizon = min([oldest_kept, *(item.last_used for item in spared)]) if removed else -math.inf
     return Sweep(removed, leftovers, spared, total, max(horizon, cutoff))
+
+
+def sweep_unused(
+    entries: list[Item], leftovers: list[Item], used: Container[str], evict: Callable[[Item], bool]
+) -> Sweep:
+    """Entries go unless their keys are `used`."""
+    unused = [item for item in entries if item.key not in used]
+    swept = sweep_items(unused, leftovers, math.inf, 0, evict)
+    kept = sum(item.size for item in entries) - sum(item.size for item in swept.entries)
+    return replace(swept, kept_bytes=kept)

@@ -1,16 +1,23 @@
-"""What the workspace keeps of an output's last run: its inputs, its settings and its report."""
+"""What the workspace keeps of an output's runs: inputs, settings, reports and trails."""
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+import socket
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import orjson
+
+from tokenkiln.store.bucket import is_bucket
 from tokenkiln.store.files import digest_bytes, digest_json, read_json, remove, write_json
+from tokenkiln.store.notes import Notes
 from tokenkiln.store.stages import Job
 from tokenkiln.store.workspace import Workspace
 
+_TRAILS, _LATEST = "trails", "latest"
 _LOAD, _NAMES = "load", "file names"
 _OUR_NAME = re.compile(r"[0-9a-f]{32}(\.settings)?")
 
@@ -20,9 +27,12 @@ class Inputs:
 
     def __init__(self) -> None:
         self._seen: dict[str, dict[str, set[str]]] = {}
+        self.keys: set[str] = set()
+        """Of the jobs that were noted."""
 
     def note(self, jobs: Iterable[Job]) -> None:
         for job in jobs:
+            self.keys.add(job.key)
             arguments = self._seen.setdefault(job.name, {})
             for name, digest in job.inputs.items():
                 arguments.setdefault(name, set()).add(digest)
@@ -79,13 +89,57 @@ def save_reports(workspace: Workspace, pages: Mapping[str, str]) -> None:
             (scratch / "page").replace(folder / name)
 
 
-def forget_runs(workspace: Workspace, before: float) -> None:
-    """Reports and settings hold text that their runs removed, so they go with the entries."""
+def save_trail(workspace: Workspace, version: str, trail: bytes) -> None:
+    """By the digest of the output's manifest, so that each version has its own."""
+    Notes(workspace, _TRAILS).write(version, trail)
+
+
+def read_trail(workspace: Workspace, version: str) -> bytes:
+    return Notes(workspace, _TRAILS).read(version)
+
+
+@dataclass(frozen=True)
+class LatestRun:
+    """What the last run that published an output used, which `cache gc --superseded` keeps."""
+
+    output: str
+    names: list[str]
+    """Its entries' keys, and the names of its trails and reports."""
+    machine: str = field(default_factory=socket.gethostname)
+
+    def save(self, workspace: Workspace) -> None:
+        name = _path(workspace, self.output).name
+        Notes(workspace, _LATEST).write(name, orjson.dumps(asdict(self)))
+
+    @property
+    def is_deleted(self) -> bool:
+        """Only the machine that wrote a folder can tell. An unmounted disk lacks its parent too."""
+        is_here = self.machine == socket.gethostname() and not is_bucket(self.output)
+        return is_here and Path(self.output).parent.is_dir() and not Path(self.output).exists()
+
+
+def names_in_use(workspace: Workspace) -> set[str]:
+    """Of all that the latest runs of the outputs use."""
+    notes, names = Notes(workspace, _LATEST), set()
+    for name in notes.times():
+        with suppress(ValueError, TypeError):
+            if not (run := LatestRun(**orjson.loads(notes.read(name)))).is_deleted:
+                names |= {name, *run.names}
+    return names
+
+
+def forget_runs(workspace: Workspace, before: float, spared: Container[str] = ()) -> None:
+    """Reports, settings and trails hold text that runs removed, so they go with the entries."""
     for folder in ("history", "reports"):
         for path in Path(str(workspace.root), folder).glob("*"):
             with suppress(FileNotFoundError):
-                if _OUR_NAME.fullmatch(path.name) and path.stat().st_mtime < before:
+                is_old = _OUR_NAME.fullmatch(path.name) and path.stat().st_mtime < before
+                if is_old and path.stem not in spared:
                     remove(path)
+    for notes in (Notes(workspace, _TRAILS), Notes(workspace, _LATEST)):
+        for name, written in notes.times().items():
+            if written < before and name not in spared:
+                notes.delete(name)
 
 
 def _path(workspace: Workspace, output: str) -> Path:

@@ -22,6 +22,7 @@ from tokenkiln.chat.read.reader import SIDE, ChatReader, Example
 from tokenkiln.chat.read.record_text import earlier_questions, question_of
 from tokenkiln.chat.templates.rendering import ChatFormat, Renderer
 from tokenkiln.records.each_row import carried
+from tokenkiln.records.evidence import write_evidence
 from tokenkiln.records.ledger import Ledger
 from tokenkiln.records.paths import outer
 from tokenkiln.records.quoting import quoted
@@ -41,7 +42,7 @@ class Length:
     truncate: bool = False
 
 
-@stage("tokenize", version=4, libraries=("jinja2",))
+@stage("tokenize", version=5, libraries=("jinja2",))
 def tokenize(
     out: Path,
     view: View,
@@ -71,7 +72,7 @@ def tokenize(
             thorough(row)
         return ready
 
-    engines, noted = Counter[str](), Counter[str]()
+    engines, noted, too_long = Counter[str](), Counter[str](), dict[int, int]()
     for indexes, batch in _batches(each_record(view, ledger, prepare, split_by)):
         columns: Columns = {}
         for number, (prefix, has_mask) in enumerate(examples.columns):
@@ -80,12 +81,14 @@ def tokenize(
             )
             columns |= {f"{prefix}tokens": tokens} | ({f"{prefix}mask": mask} if has_mask else {})
         engines[engine] += len(batch)
-        is_long = np.any([c.lengths > length.max_tokens for c in _bounded(columns)], axis=0)
+        longest = np.max([column.lengths for column in _bounded(columns)], axis=0)
+        is_long = longest > length.max_tokens
         if length.truncate and is_long.any():
             columns = {name: _cut(column, length.max_tokens) for name, column in columns.items()}
         is_dropped = is_long & (not length.truncate)
         has_no_loss = _lack_loss(columns, len(batch)) & ~is_dropped
         ledger.drop_all(np.compress(is_dropped, indexes), "too_long")
+        too_long |= {indexes[at]: int(longest[at]) for at in np.flatnonzero(is_dropped)}
         ledger.drop_all(np.compress(has_no_loss, indexes), "no_loss")
         kept = np.flatnonzero(~(is_dropped | has_no_loss))
         noted.update(note for at in kept.tolist() for note in batch[at].notes)
@@ -98,6 +101,7 @@ def tokenize(
         if len(kept) < len(batch):
             columns = {name: column.take(kept) for name, column in columns.items()}
         writer.append(columns, keys[kept])
+    write_evidence(out, "tokens", np.array(list(too_long)), list(too_long.values()))
     details = {"engines": engines, "chat": dict(sorted((+noted).items()))}
     facts = {"details": details, "needs": sorted(renderer.needs), READING: tally.facts()}
     return ledger.close() | writer.close() | facts

@@ -12,6 +12,7 @@ import typer
 
 from tokenkiln.base.errors import RecipeError
 from tokenkiln.cli.recipe_options import AsJson, WorkspaceOption
+from tokenkiln.cli.workspaces import reached
 
 if TYPE_CHECKING:
     from tokenkiln.store.bucket_gc import BucketSweeper
@@ -32,6 +33,9 @@ OlderThan = Annotated[
 MaxSize = Annotated[
     str | None,
     typer.Option(metavar="SIZE", help="Remove the least recently used down to this size: 200GB."),
+]
+Superseded = Annotated[
+    bool, typer.Option("--superseded", help="Remove all that no output's latest run uses.")
 ]
 WithAnswers = Annotated[
     bool, typer.Option("--answers", help="Remove the LLM answers too. They must be paid for again.")
@@ -77,11 +81,12 @@ def gc(
     workspace: WorkspaceOption = None,
     older_than: OlderThan = None,
     max_size: MaxSize = None,
+    superseded: Superseded = False,
     answers: WithAnswers = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Clear what killed runs left, and entries by age or size. Safe beside a running flow."""
+    """Clear what killed runs left, and entries by age, size or use. Safe beside a running flow."""
     from rich.filesize import decimal
 
     from tokenkiln.store.answer_files import STAGE
@@ -89,12 +94,19 @@ def gc(
 
     seconds = _quantity(older_than, _SECONDS, "--older-than", "30d, 12h or 90m")
     size = _quantity(max_size, _BYTES, "--max-size", "200GB or 1.5TiB")
+    if superseded and (older_than or max_size):
+        raise RecipeError("Give --superseded by itself, and then --older-than or --max-size.")
     with _opened(workspace) as (store, sweeper):
         stored = Answers(store).items() if answers else []
+        unswept = len(Answers(store).items()) if superseded and not answers else 0
         copies = [item for item in sweeper.entries() if item.stage == STAGE] if answers else []
         if (stored or copies) and not dry_run:
             Answers(store).clear(copies)
-        swept = sweeper.sweep(seconds, size, dry_run)
+        swept = (
+            sweeper.sweep_superseded(dry_run)
+            if superseded
+            else sweeper.sweep(seconds, size, dry_run)
+        )
         gone = {item.name: item for item in [*copies, *swept.entries]}
         kept_bytes = swept.kept_bytes
         if copies:
@@ -112,27 +124,21 @@ def gc(
     if answers:
         print(f"{verb}: stored answers {paid}.")
     print(f"Kept: {decimal(kept_bytes)}.")
+    if unswept:
+        print(f"Kept too: {unswept:,} stored answers of LLMs. --answers removes them.")
     if swept.spared:
         print(f"Spared, since a running flow or a trainer uses them: entries {in_use}.")
 
 
 @contextmanager
-def _opened(given: str | None) -> "Iterator[tuple[Workspace, FolderSweeper | BucketSweeper]]":
-    from tokenkiln.base.credentials import granting
+def _opened(workspace: str | None) -> "Iterator[tuple[Workspace, FolderSweeper | BucketSweeper]]":
     from tokenkiln.output.versions import clear_drafts
     from tokenkiln.store.addresses import workspace_at
     from tokenkiln.store.bucket_gc import BucketSweeper
     from tokenkiln.store.bucket_workspace import BucketWorkspace
     from tokenkiln.store.gc import FolderSweeper
 
-    credentials: dict[str, str] = {}
-    if given and given.startswith("block://"):
-        from tokenkiln.recipes.common import RunOptions
-        from tokenkiln.tasks.engine.resolving import resolve_options
-
-        options, credentials = resolve_options(RunOptions(workspace=given))
-        given = options.workspace
-    with granting(credentials):
+    with reached(workspace) as given:
         if isinstance(store := workspace_at(given), BucketWorkspace):
             yield store, BucketSweeper(store)
         elif given and not store.root.is_dir():

@@ -23,7 +23,7 @@ def diff(
 ) -> None:
     """Say which records came, went and changed from one output to another."""
     from tokenkiln.cli.comparisons import print_comparison
-    from tokenkiln.diff.match import compare_outputs
+    from tokenkiln.comparison.match import compare_outputs
     from tokenkiln.output.dataset import open_dataset
 
     comparison = compare_outputs(open_dataset(before), open_dataset(after), by, samples)

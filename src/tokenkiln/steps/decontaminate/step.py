@@ -8,20 +8,24 @@ anchor, and each run found is then compared over its own length.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydantic import Field
 
+from tokenkiln.base.scripts import UNSPACED
 from tokenkiln.chat.read.record_text import whole_text
 from tokenkiln.records.account import Account
+from tokenkiln.records.evidence import write_evidence
 from tokenkiln.records.layers import Layer
 from tokenkiln.records.ragged import Array
+from tokenkiln.records.shards import Shard
 from tokenkiln.sources.specs import ReferenceSource
 from tokenkiln.steps.decontaminate.boilerplate import Boilerplate
 from tokenkiln.steps.decontaminate.questions import searched_texts
+from tokenkiln.steps.dedup.pairs import PAIRS, ROW_BITS, TWINS_FILE
 from tokenkiln.steps.references import Reference
 from tokenkiln.steps.rules import Rule, explain
 from tokenkiln.steps.step import Listed, Operation, Run, Step
@@ -33,7 +37,11 @@ from tokenkiln.store.workspace import Entry
 if TYPE_CHECKING:
     from tokenkiln.steps.batch import Batch
 
-_RUNS = np.dtype([("anchor", "<u8"), ("hash", "<u8"), ("letters", "<i4"), ("file", "<i4")])
+_RUNS = np.dtype(
+    [("anchor", "<u8"), ("hash", "<u8"), ("letters", "<i4"), ("file", "<i4"), ("row", "<i8")]
+)
+"""`row` is the first of its file that has the run, as TWINS_FILE numbers those of other sources."""
+_SHARED = "shared_words"
 _LONGEST_ANCHOR = 32
 _SIEVE = 2**24
 _BATCH_ROWS = 256
@@ -62,30 +70,43 @@ class Decontaminate(Step):
             for file, rows in zip(files, index.facts["unmatchable"], strict=True)
             if rows
         ]
-        return [Searching(index, tuple(files))]
+        shards = [reference.shard for references in files.values() for reference in references]
+        return [Searching(index, tuple(files), shards)]
 
 
 @dataclass(frozen=True)
 class Searching(Operation):
     name = "decontaminate"
-    version = 2
+    version = 3
     libraries = ("unicodedata",)
     index: Entry
     files: tuple[str, ...] = field(metadata=UNKEYED)
+    shards: Sequence[Shard] = field(metadata=UNKEYED)
 
     def apply(self, batch: "Batch") -> None:
         runs, texts = _load_index(self.index.path, self.index.digest), batch.texts(whole_text)
         found, count = [np.empty(0, np.int64)], len(self.files)
+        first: dict[int, tuple[int, str]] = {}
         for owners, part in in_windows(texts):
-            found += [
-                np.unique(owners[at] * count + files) for at, files in runs.search(Words(part))
-            ]
+            words = _Spelled(part)
+            for at, matched, starts in runs.search(words):
+                found.append(np.unique(owners[at] * count + runs.files[matched]))
+                for hit in np.unique(at, return_index=True)[1].tolist():
+                    run, start = matched[hit], starts[hit]
+                    shared = words.between(start, start + runs.sizes[run])
+                    first.setdefault(int(owners[at[hit]]), (int(runs.rows[run]), shared))
         rows, files = np.divmod(np.unique(np.concatenate(found)), count)
-        explain(batch, Rule("contaminated", "It shares a run of words with an evaluation set."))
+        told = "It shares a run of words with an evaluation set."
+        explain(batch, Rule("contaminated", told, measure=_SHARED))
+        hits = sorted(first)
+        pairs = np.array([(batch.indexes[at], first[at][0]) for at in hits], PAIRS)
+        pairs.tofile(batch.folder / TWINS_FILE)
+        write_evidence(batch.folder, _SHARED, pairs["later"], [first[at][1] for at in hits])
         batch.drop("contaminated", np.isin(np.arange(len(texts)), rows))
         batch.facts["hits"] = np.bincount(files, minlength=count).tolist()
 
     def conclude(self, account: Account, layers: Sequence[Layer]) -> None:
+        account.references |= {layer.step: list(self.shards) for layer in layers}
         hits = account.details.setdefault("contamination", {})
         for number, file in enumerate(self.files):
             hits[file] = hits.get(file, 0) + sum(
@@ -93,30 +114,31 @@ class Searching(Operation):
             )
 
 
-@stage("index_evaluations", version=4, libraries=("unicodedata",))
+@stage("index_evaluations", version=5, libraries=("unicodedata",))
 def index_evaluations(out: Path, files: Sequence[Sequence[Reference]], words: int) -> Facts:
     """Every run of `words` words in the files, and how many rows' questions gave none."""
     found, unmatchable = [np.empty(0, _RUNS)], [0] * len(files)
+    numbers = iter(range(-sum(map(len, files)), 0))
     for number, references in enumerate(files):
-        shared = Boilerplate([text for text, asks in row if asks] for row in _texts_in(references))
-        values = _texts_in(references)
-        while rows := list(islice(values, _BATCH_ROWS)):
-            runs, covered = _runs_of(rows, words, shared)
-            runs["file"] = number
-            found.append(runs)
-            unmatchable[number] += len(rows) - covered
+        every = (searched_texts(value) for reference in references for value in reference.values())
+        shared = Boilerplate([text for text, asks in row if asks] for row in every)
+        for reference, shard in zip(references, numbers, strict=False):
+            values = reference.indexed_values()
+            while rows := list(islice(values, _BATCH_ROWS)):
+                runs, covered = _runs_of([searched_texts(row) for _, row in rows], words, shared)
+                indexes = np.array([index for index, _ in rows], np.int64)
+                runs["file"], runs["row"] = number, (shard << ROW_BITS) + indexes[runs["row"]]
+                found.append(runs)
+                unmatchable[number] += len(rows) - covered
     runs = np.concatenate(found)
     del found
     runs = runs[np.lexsort((runs["file"], runs["hash"]))]
     is_first = np.ones(len(runs), bool)
-    is_first[1:] = runs[1:] != runs[:-1]
+    alike = runs[["anchor", "hash", "letters", "file"]]
+    is_first[1:] = alike[1:] != alike[:-1]
     runs = runs[is_first]
     np.save(out / "runs.npy", runs)
     return {"files": len(files), "unmatchable": unmatchable}
-
-
-def _texts_in(references: Sequence[Reference]) -> Iterator[list[tuple[str, bool]]]:
-    return (searched_texts(value) for reference in references for value in reference.values())
 
 
 def _runs_of(rows: list[Any], length: int, shared: Boilerplate) -> tuple[Array, int]:
@@ -151,6 +173,7 @@ def _runs_in(found: list[tuple[str, bool, int]], length: int) -> tuple[Array, se
     starts, ends = (places[is_used[spans[0]]] for places in spans[1:])
     runs = np.empty(len(starts), _RUNS)
     runs["hash"], runs["letters"] = words.hashes(starts, ends), ends - starts
+    runs["row"] = np.array(owners, np.int64)[spans[0][is_used[spans[0]]]]
     runs["anchor"] = words.hashes(starts, starts + _anchor_letters(ends - starts))
     return runs, set(np.compress(is_used & is_asked, owners).tolist())
 
@@ -160,9 +183,21 @@ def _anchor_letters(letters: Array) -> Array:
     return np.asarray(2 ** np.log2(np.minimum(letters, _LONGEST_ANCHOR)).astype(np.int64))
 
 
+class _Spelled(Words):
+    def between(self, start: int, end: int) -> str:
+        """The words in a range of letters, as they are compared."""
+        first, last = np.searchsorted(self.starts, [start, end])
+        spans = pairwise(self.starts[first : last + 1].tolist())
+        words = ["".join(map(chr, self._letters[a:b].tolist())) for a, b in spans]
+        return (
+            "".join(w if UNSPACED.match(w) else f" {w} " for w in words).replace("  ", " ").strip()
+        )
+
+
 class _Index:
     def __init__(self, runs: Array) -> None:
         self.hashes, self.files = runs["hash"].copy(), runs["file"].copy()
+        self.rows, self.sizes = runs["row"].copy(), runs["letters"].copy()
         # Each anchor once for each length, however many runs begin with it.
         order = np.lexsort((runs["letters"], runs["anchor"]))
         anchors, letters = runs["anchor"][order], runs["letters"][order]
@@ -173,8 +208,8 @@ class _Index:
         self.sieve = np.zeros(_SIEVE, bool)  # saves nearly every binary search
         self.sieve[self.anchors % _SIEVE] = True
 
-    def search(self, words: Words) -> Iterator[tuple[Array, Array]]:
-        """Pairs of a text and a file that share a run."""
+    def search(self, words: Words) -> Iterator[tuple[Array, Array, Array]]:
+        """Texts, the runs that they hold, and where those start."""
         texts, starts = spread(words.counts)[0], words.starts[:-1]
         room = words.first_letters[texts + 1] - starts
         for length in self.anchor_lengths:
@@ -187,7 +222,7 @@ class _Index:
             ends_a_word = words.starts[np.searchsorted(words.starts, ends)] == ends
             at, ends = at[ends_a_word], ends[ends_a_word]
             asked, found = _all_matches(self.hashes, words.hashes(starts[at], ends))
-            yield texts[at[asked]], self.files[found]
+            yield texts[at[asked]], found, starts[at[asked]]
 
 
 def _all_matches(ordered: Array, wanted: Array) -> tuple[Array, Array]:

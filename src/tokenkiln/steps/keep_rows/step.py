@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field
 from tokenkiln.base.errors import DataError
 from tokenkiln.base.settings import from_folder
 from tokenkiln.base.streams import read_setting
+from tokenkiln.records.evidence import write_evidence
 from tokenkiln.records.ragged import Array
 from tokenkiln.records.views import View
 from tokenkiln.steps.keep_rows.conditions import (
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from tokenkiln.steps.batch import Batch
+
+_CHARTED_BYTES = 48
 
 
 class Keep(Step):
@@ -72,7 +75,7 @@ def _listed(path: str) -> list[str]:
 @dataclass(frozen=True)
 class Keeping(Operation):
     name = "keep"
-    version = 4
+    version = 5
     libraries = ("regex", "python-dateutil")
     reads_text = False
     tests: Sequence[Test]
@@ -103,8 +106,19 @@ class Keeping(Operation):
                     f"{batch.place(int(left[error.position]))}: in the column '{test.column}', "
                     f"{error}. Mend the cell, or the condition of `keep`."
                 ) from None
+            _keep_for_charts(batch, test)
             batch.drop(test.reason, np.isin(np.arange(len(batch)), left[~passed]))
             left = left[passed]
+
+
+def _keep_for_charts(batch: "Batch", test: Test) -> None:
+    """The report charts every row's value, and reads no shard for that. Long texts have none."""
+    overlays = batch.view.only([test.column]).overlays
+    if overlays and overlays[-1].is_measure:
+        return
+    values = batch.column(test.column)
+    if not values.type.num_fields and values.nbytes <= _CHARTED_BYTES * len(values):
+        write_evidence(batch.folder, test.column, batch.indexes, values)
 
 
 def _passing(condition: Any, column: "pa.Array") -> Array:

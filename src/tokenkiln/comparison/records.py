@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from itertools import pairwise, repeat
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +12,15 @@ import numpy as np
 import orjson
 from xxhash import xxh3_128
 
-from tokenkiln.output.dataset import Dataset, Split
+from tokenkiln.ask.row_text import as_text
+from tokenkiln.ask.tokens import Decoder, sequences_of, without_ids
+from tokenkiln.output.dataset import Dataset
 from tokenkiln.output.stored_rows import row_files, stored_rows
+from tokenkiln.records.paths import value_at
 from tokenkiln.records.ragged import Array
 from tokenkiln.records.rows import Row, as_json, dump_json, without_nulls
-from tokenkiln.store.workspace import Workspace
-from tokenkiln.tokenizers.encoder import FOLDER, Encoder
 
-_IDS = ("input_ids", "assistant_masks", "starts_pack")
+_NAMES = ("id", "url")
 Tokens = dict[str, tuple[Array, Array | None]]
 """The ids and the mask of each of a record's sequences."""
 
@@ -30,6 +31,10 @@ class StoredRecord:
     index: int
     row: Row
     tokens: Tokens
+
+    def name(self, by: str | None) -> str | None:
+        values = (value_at(self.row, column) for column in ([by] if by else _NAMES))
+        return next((as_text(value) for value in values if value is not None), None)
 
     def digest(self) -> bytes:
         try:
@@ -92,15 +97,12 @@ class Compared:
         return dict(_with_integers(without_nulls(row)))
 
     def _decoded(self, ids: Array, mask: Array | None) -> str:
-        if mask is None:
-            return self._encoder.decode(ids.tolist())
-        edges = np.flatnonzero(np.diff(mask.astype(np.int8), prepend=-1, append=-1))
-        runs = ((self._encoder.decode(ids[a:b].tolist()), mask[a]) for a, b in pairwise(edges))
+        runs = self._decoder.runs(ids, mask)
         return "".join(f"⟦{text}⟧" if is_trained else text for text, is_trained in runs)
 
     @cached_property
-    def _encoder(self) -> Encoder:
-        return encoder_of(self.dataset, self.scratch)
+    def _decoder(self) -> Decoder:
+        return Decoder(self.dataset, self.scratch)
 
 
 def _with_integers(value: Any) -> Any:
@@ -112,26 +114,3 @@ def _with_integers(value: Any) -> Any:
     if isinstance(value, Decimal) and value.as_tuple().exponent == 0:
         return int(value)
     return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-def encoder_of(dataset: Dataset, scratch: Path) -> Encoder:
-    from tokenkiln.tokenizers.spec import TokenizerSpec
-    from tokenkiln.tokenizers.stage import open_tokenizer
-
-    return open_tokenizer(
-        TokenizerSpec(path=str(dataset.path / FOLDER)), Workspace(scratch)
-    ).encoder
-
-
-def sequences_of(dataset: Dataset, split: str) -> dict[str, Split]:
-    """Each run of tokens that a record has. The main one's name is empty."""
-    parts = {
-        part: dataset[split].part(part)
-        for part in ("chosen", "rejected", "answer")
-        if f"{split}/{part}-tokens-00000.npy" in dataset.manifest["files"]
-    }
-    return parts if "chosen" in parts else {"": dataset[split]} | parts
-
-
-def without_ids(row: Row) -> Row:
-    return {name: value for name, value in row.items() if not name.endswith(_IDS)}

@@ -1,0 +1,228 @@
+"""`query` and `why`: every row's fate can be asked for, and agrees with the output."""
+
+import json
+import random
+import shutil
+
+import pytest
+
+import tokenkiln
+from tests import chat_support
+from tests.chat_support import chat
+from tests.support import command, documents, write_jsonl
+from tokenkiln.ask import browse
+from tokenkiln.ask.tables import Tables
+from tokenkiln.ask.trail import Trail
+from tokenkiln.ask.why import why
+from tokenkiln.base.errors import RecipeError
+
+chat_tokenizer = chat_support.chat_tokenizer
+STEPS = [
+    {"regex": {"pattern": "kiln", "replacement": "oven"}},
+    {"measure": ["words"]},
+    {"keep": {"words": {"min": 3}}},
+    "dedup",
+]
+ROWS = [
+    {"text": "A hot kiln glows.", "stars": 5, "source": "mine"},
+    {"text": "Short.", "stars": 1},
+    {"text": "A hot oven glows.", "stars": 2.5, "tags": ["a"]},
+    {"text": "Clay dries in the sun.", "stars": 4},
+]
+
+
+def tables_of(folder, **options):
+    return Tables(tokenkiln.open(folder), **options)
+
+
+def rows(tables, sql):
+    return [tuple(row.values()) for row in tables.query(sql).to_pylist()]
+
+
+def random_recipe(rng, folder, tokenizer):
+    """And the text on each line. Every word is its row's own, but in the planted copies."""
+    lines = {}
+    for name in rng.sample(["a.jsonl", "b.csv", "c.jsonl"], rng.randint(1, 3)):
+        texts = [
+            " ".join(f"{name[0]}{n}w{at}" for at in range(rng.randint(1, 12))) for n in range(14)
+        ]
+        texts += [rng.choice([*texts, *filter(None, lines.values())]), texts[0]]
+        rng.shuffle(texts)
+        if name.endswith("csv"):
+            (folder / name).write_text("text,n\n" + "".join(f"{text},1\n" for text in texts))
+        else:
+            path = write_jsonl(folder / name, texts)
+            path.write_text("{broken\n" + path.read_text())
+            lines[name, 1] = None
+        lines |= {(name, line): text for line, text in enumerate(texts, 2)}
+    steps = ["dedup", {"chunk": 30}, {"sample": {"fraction": 0.8}}]
+    steps = [[step] for step in steps] + [[{"measure": ["words"]}, {"keep": {"words": {"min": 3}}}]]
+    recipe = {
+        "sources": sorted({name for name, _ in lines}),
+        "steps": [step for group in rng.sample(steps, rng.randint(0, 4)) for step in group],
+        "shard_bytes": rng.choice([1024, 2**20]),
+        "max_bad_fraction": 1,
+    }
+    if rng.random() < 0.4:
+        return recipe | {
+            "flow": "curate",
+            "formats": [rng.choice(["jsonl", "parquet", "hf"])],
+        }, lines
+    recipe["sources"] = [{"path": name, "repeat": rng.randint(1, 2)} for name in recipe["sources"]]
+    recipe |= rng.choice([{}, {"total_tokens": 200}, {"test_fraction": 0.3}])
+    formats = [rng.choice(["npy", "jsonl", "parquet"])]
+    return recipe | {"tokenizer": tokenizer, "formats": formats}, lines
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_why_agrees_with_the_output_and_each_origin_holds_its_text(direct, tiny_tokenizer, seed):
+    recipe, lines = random_recipe(random.Random(seed), direct.folder, tiny_tokenizer)
+    summary = direct.call(**recipe)
+    with tables_of(direct.out) as tables:
+        kept = rows(tables, "select file, line, split, record, text from kept")
+        assert len(kept) == sum(split["records"] for split in summary.splits.values())
+        assert all(text.strip() in lines[file, line] for file, line, _, _, text in kept)
+        counted = dict(rows(tables, "select reason, count(*) from dropped group by all"))
+        assert counted == summary.records.dropped
+        for file, line, text in rows(tables, "select file, line, text from dropped"):
+            assert text.strip() in (lines[file, line] or "{broken")
+        for (file, line), text in lines.items():
+            fate = why(tables, file, line)
+            records = sorted(row[2:4] for row in kept if row[:2] == (file, line))
+            assert [(fate.split, record) for record in fate.records] == records
+            assert (fate.fate, bool(fate.reason)) == ("kept", False) if records else fate.reason
+            assert fate.fate == ("kept" if records else "dropped")
+            if fate.reason == "duplicate":
+                other, _, number = fate.match.rpartition(":")
+                assert fate.drops[-1].text.strip() in lines[other, int(number)]
+            assert (text is None) == (fate.reason == "bad_row")
+
+
+def test_the_commands_answer_in_json_and_in_words(direct):
+    direct.curate(ROWS, *STEPS)
+    sql = "select line, step, reason, match, text, words, stars, tags from dropped order by line"
+    first, second = json.loads(command("query", direct.out, sql, "--json").stdout)
+    assert list(first.values()) == [2, "steps.2", "words", None, "Short.", 1, 1, None]
+    assert (second["match"], second["stars"], second["tags"]) == ("a.jsonl:1", 2.5, ["a"])
+    fate = json.loads(command("why", direct.out, f"{direct.folder}/a.jsonl:1", "--json").stdout)
+    assert [fate[key] for key in ("fate", "split", "records", "reason")] == [
+        "kept",
+        "train",
+        [0],
+        None,
+    ]
+    regex, measure, *_ = fate["steps"]
+    assert (regex["changed"][0]["after"], measure["measured"]) == (
+        "A hot oven glows.",
+        {"words": 4},
+    )
+
+
+def test_kept_has_the_rows_columns_and_needs_the_output_alone(direct, tmp_path_factory):
+    direct.curate(ROWS, *STEPS)
+    shutil.rmtree(direct.workspace)
+    moved = direct.out.rename(tmp_path_factory.mktemp("it's [moved]") / "a=b")
+    with tables_of(moved) as tables:
+        found = rows(
+            tables, "select line, row_source, stars, words from kept where text != 'dropped'"
+        )
+        assert found == [(1, "mine", 5, 4), (4, None, 4, 5)]
+        assert why(tables, "a.jsonl", 4).records == [1]
+        with pytest.raises(RecipeError, match="--workspace"):
+            tables.query("from dropped")
+        with pytest.raises(RecipeError, match="describe kept"):
+            tables.query("select absent from kept")
+
+
+def test_dropped_output_answers_as_the_workspace_does(direct):
+    direct.curate(ROWS, *STEPS, dropped_output="gone")
+    sql = "select source, file, line, step, reason, match, text, words, stars from dropped"
+    with tables_of(direct.out) as tables:
+        expected = rows(tables, sql)
+    shutil.rmtree(direct.workspace / "cache")
+    for folder in (direct.out, direct.folder / "gone"):
+        with tables_of(folder) as tables:
+            assert rows(tables, sql) == expected
+            assert why(tables, "a.jsonl", 3).match == "a.jsonl:1"
+
+
+def test_a_changed_source_is_never_quoted_as_the_runs(direct):
+    direct.curate(ROWS, *STEPS)
+    write_jsonl(direct.folder / "a.jsonl", ROWS[::-1])
+    with tables_of(direct.out) as tables:
+        assert rows(tables, "select line, text from dropped") == [(2, None), (3, None)]
+        assert "changed" in tables.warnings[0]
+        assert why(tables, "a.jsonl", 2).reason == "words"
+        for file, line in (("b.jsonl", 1), ("a.jsonl", 5)):
+            with pytest.raises(RecipeError, match=file):
+                why(tables, file, line)
+
+
+def test_a_contaminated_row_names_the_item_that_it_holds(direct):
+    items = [" ".join(f"item{n}word{at}" for at in range(14)) for n in range(300)]
+    write_jsonl(direct.folder / "exam.jsonl", items)
+    write_jsonl(direct.folder / "quiz.jsonl", ["Which kiln is the hottest of all?"])
+    texts = ["Clay.", f"See: {items[290].upper()}", "Well, which kiln is the hottest of all?"]
+    direct.curate(texts, {"decontaminate": ["exam.jsonl", "quiz.jsonl"]}, shard_bytes=16384)
+    with tables_of(direct.out) as tables:
+        long, short = rows(tables, "select match, shared_words from dropped order by line")
+    assert long[0] == "exam.jsonl:291" and long[1] in items[290] and long[1].count(" ") == 12
+    assert short == ("quiz.jsonl:1", "which kiln is the hottest of all")
+
+
+def test_a_row_is_followed_through_a_chain_of_outputs(direct):
+    direct.curate(ROWS, *STEPS)
+    steps = [{"keep": {"stars": {"min": 5}}}]
+    direct.call(flow="curate", sources=["out"], steps=steps, output="second")
+    with tables_of(direct.folder / "second") as tables:
+        assert rows(tables, "select file, line from dropped") == [("a.jsonl", 4)]
+        fates = [why(tables, "a.jsonl", line) for line in (1, 2, 4)]
+    assert [fate.reason for fate in fates] == [None, "words", "stars"]
+    assert fates[1].dropped_in == str(direct.out)
+
+
+def test_a_curriculum_and_its_parts_can_be_asked(direct, chat_tokenizer):
+    write_jsonl(direct.folder / "text.jsonl", [*documents(9), "ok"])
+    chats = [*(chat(f"Is pot {n} fired?", "Yes.") for n in range(5)), chat("Why? " * 900, "So.")]
+    write_jsonl(direct.folder / "chats.jsonl", chats)
+    recipe = {"tokenizer": chat_tokenizer, "chat_template": "chatml", "max_tokens": 200}
+    recipe |= {"sources": ["text.jsonl"], "filters": {"min_words": 2}, "test_fraction": 0}
+    summary = direct.call(flow="curriculum", conversations=[{"path": "chats.jsonl"}], **recipe)
+    with tables_of(direct.out) as tables:
+        counted = dict(rows(tables, "select reason, count(*) from dropped group by all"))
+        assert counted == summary.records.dropped
+        long, fate = why(tables, "chats.jsonl", 6), why(tables, "chats.jsonl", 1)
+        assert (long.reason, long.drops[0].measures["tokens"] > 200) == ("too_long", True)
+        assert long.drops[0].text.startswith("user: Why?")
+        runs = browse.loss(tables, fate.split, fate.records[0])[""]
+        assert [text for text, has_loss in runs if has_loss] == ["Yes.<|im_end|>"]
+    with tables_of(direct.out / "sft") as tables:
+        assert rows(tables, "select line from kept where text like '%pot 3%'") == [(4,)]
+        assert why(tables, "chats.jsonl", 6).reason == "too_long"
+
+
+def test_a_page_can_filter_search_and_move_a_cut(direct, tiny_tokenizer):
+    write_jsonl(direct.folder / "a.jsonl", ["Pot " * n + f"({n}" for n in range(9)])
+    direct.call(sources=["a.jsonl"], steps=STEPS[1:3], tokenizer=tiny_tokenizer)
+    with tables_of(direct.out) as tables:
+        assert [
+            row["line"] for row in browse.page(tables, "kept", browse.Filter(search="pOT (4"))
+        ] == [5]
+        bars = browse.histogram(tables, "words", browse.Filter())
+        assert [(bar["low"], bar["dropped"], bar["kept"]) for bar in bars[1:3]] == [
+            (2, 1, 0),
+            (3, 0, 1),
+        ]
+        [(measure, cut)] = browse.cuts(tables)
+        assert cut.recipe_line(5.0) == "keep: {words: {min: 5}}"
+        for table, bound, count in (("kept", 5, 2), ("dropped", 2, 1)):
+            [moved] = browse.totals(tables, table, browse.moved(measure, cut, bound)[table])
+            assert moved["rows"] == count and moved["tokens"] > 0
+
+
+def test_a_trail_can_name_nothing_that_runs(direct):
+    direct.curate(ROWS)
+    [path] = (direct.workspace / "trails").iterdir()
+    header = path.read_bytes().partition(b"\n")[0]
+    assert Trail.from_bytes(path.read_bytes())
+    assert Trail.from_bytes(header + b"\ncos\ngetpid\n(tR.") is None

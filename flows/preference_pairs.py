@@ -3,7 +3,7 @@
 from tokenkiln.base.summary import Summary
 from tokenkiln.recipes.chat_flows import PairRecipe
 from tokenkiln.recipes.common import RunOptions
-from tokenkiln.tasks.chat import STAGES, load_chat_tokenizer, order_chats, write_chats
+from tokenkiln.tasks.chat import STAGES, ChatEncoding, load_chat_tokenizer, order_chats, write_chats
 from tokenkiln.tasks.engine.flow import kiln_flow
 from tokenkiln.tasks.engine.kiln import open_kiln
 from tokenkiln.tasks.publish.assemble import publish
@@ -21,6 +21,7 @@ def preference(recipe: PreferenceRecipe, run: RunOptions | None = None) -> Summa
     """Render both sides of each preference pair, and mark the tokens after the prompt."""
     with open_kiln(recipe, run, STAGES) as kiln:
         chat = load_chat_tokenizer(kiln, recipe)
-        corpus = read_sources(kiln, recipe)
-        chats = order_chats(kiln, recipe, corpus, chat)
+        encoding = ChatEncoding(recipe, chat.format)
+        corpus = read_sources(kiln, recipe, encoding)
+        chats = order_chats(kiln, corpus, encoding)
         return publish(kiln, recipe, corpus, write_chats(kiln, recipe, "preference", chats, chat))

@@ -7,7 +7,7 @@ from tokenkiln.formats.export import Export, TextFormat
 from tokenkiln.recipes.common import RunOptions
 from tokenkiln.recipes.token_flows import TokenRecipe
 from tokenkiln.sources.corpus import Corpus
-from tokenkiln.tasks.encode import encode_documents
+from tokenkiln.tasks.encode import DocumentEncoding, encode_records
 from tokenkiln.tasks.engine.flow import kiln_flow
 from tokenkiln.tasks.engine.kiln import Kiln, open_kiln
 from tokenkiln.tasks.publish.assemble import Product, publish
@@ -47,15 +47,15 @@ def pretrain(recipe: PretrainRecipe, run: RunOptions | None = None) -> Summary:
     """Tokenise text, split it, shuffle it and write it for a trainer."""
     with open_kiln(recipe, run, STAGES) as kiln:
         tokenizer = load_tokenizer(kiln, recipe)
-        _framing(recipe, tokenizer)  # fails before any download
-        corpus = read_sources(kiln, recipe)
+        corpus = read_sources(kiln, recipe, _encoding(recipe, tokenizer))
         return publish(kiln, recipe, corpus, pretraining_product(kiln, recipe, corpus, tokenizer))
 
 
 def pretraining_product(
     kiln: Kiln, recipe: PretrainRecipe, corpus: Corpus, tokenizer: Tokenizer
 ) -> Product:
-    shards = encode_documents(kiln, recipe, corpus, tokenizer, _framing(recipe, tokenizer))
+    encoding = _encoding(recipe, tokenizer)
+    shards = encode_records(kiln, recipe, corpus, encoding.tokens, encoding.lines)
     shuffle = shuffle_records(kiln, recipe, corpus, shards)
     export = Export(
         "pretrain",
@@ -69,8 +69,9 @@ def pretraining_product(
     return write_formats(kiln, corpus, shuffle, export, recipe.formats)
 
 
-def _framing(recipe: PretrainRecipe, tokenizer: Tokenizer) -> Framing:
-    return Framing(
+def _encoding(recipe: PretrainRecipe, tokenizer: Tokenizer) -> DocumentEncoding:
+    framing = Framing(
         tokenizer.required_id("bos", "set `bos: false`") if recipe.bos else None,
         tokenizer.required_id("eos", "set `eos: false`") if recipe.eos else None,
     )
+    return DocumentEncoding(tokenizer.encoder, framing)

@@ -11,6 +11,7 @@ from tokenkiln.sources.corpus import Corpus
 from tokenkiln.sources.place import Place
 from tokenkiln.tasks.chat import (
     STAGES,
+    ChatEncoding,
     ChatTokenizer,
     load_chat_tokenizer,
     order_chats,
@@ -38,14 +39,14 @@ def prompts(recipe: PromptsRecipe, run: RunOptions | None = None) -> Summary:
     """Render prompts that end in the generation prefix, with their reference answers."""
     with open_kiln(recipe, run, STAGES) as kiln:
         chat = load_chat_tokenizer(kiln, recipe)
-        corpus = read_sources(kiln, recipe)
+        corpus = read_sources(kiln, recipe, ChatEncoding(recipe, chat.format))
         return publish(kiln, recipe, corpus, prompts_product(kiln, recipe, corpus, chat))
 
 
 def prompts_product(
     kiln: Kiln, recipe: PromptsRecipe, corpus: Corpus, chat: ChatTokenizer
 ) -> Product:
-    chats = order_chats(kiln, recipe, corpus, chat)
+    chats = order_chats(kiln, corpus, ChatEncoding(recipe, chat.format))
     if not any(records.total("answer-tokens") for records in chats.splits.values()):
         chats = replace(
             chats, splits={n: _without_answers(records) for n, records in chats.splits.items()}

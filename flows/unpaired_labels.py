@@ -10,7 +10,7 @@ from tokenkiln.recipes.chat_flows import PairRecipe
 from tokenkiln.recipes.common import RunOptions
 from tokenkiln.recipes.shorthand import Unpair
 from tokenkiln.steps.step import Step
-from tokenkiln.tasks.chat import STAGES, load_chat_tokenizer, order_chats, write_chats
+from tokenkiln.tasks.chat import STAGES, ChatEncoding, load_chat_tokenizer, order_chats, write_chats
 from tokenkiln.tasks.engine.flow import kiln_flow
 from tokenkiln.tasks.engine.kiln import open_kiln
 from tokenkiln.tasks.publish.assemble import publish
@@ -48,6 +48,7 @@ def unpaired(recipe: UnpairedRecipe, run: RunOptions | None = None) -> Summary:
     """Write a prompt, a completion and a label for each labelled row, and two for each pair."""
     with open_kiln(recipe, run, STAGES) as kiln:
         chat = load_chat_tokenizer(kiln, recipe)
-        corpus = read_sources(kiln, recipe)
-        chats = order_chats(kiln, recipe, corpus, chat)
+        encoding = ChatEncoding(recipe, chat.format)
+        corpus = read_sources(kiln, recipe, encoding)
+        chats = order_chats(kiln, corpus, encoding)
         return publish(kiln, recipe, corpus, write_chats(kiln, recipe, "unpaired", chats, chat))

@@ -1,6 +1,6 @@
 """The steps that the chat flows share."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,7 +8,8 @@ from tokenkiln.chat.encode.examples import Examples, TrainOn
 from tokenkiln.chat.encode.packing import pack, windows
 from tokenkiln.chat.encode.split_groups import EARLIER, Regrouped, regroup
 from tokenkiln.chat.encode.stage import Length, extract, tokenize
-from tokenkiln.chat.encode.trainer_drops import screen
+from tokenkiln.chat.encode.too_long import OTHERS, all_but_long
+from tokenkiln.chat.encode.trainer_drops import Refusal, screen
 from tokenkiln.chat.encode.warnings import chat_warnings
 from tokenkiln.chat.templates.export import SETTINGS_FILES, export_tokenizer, standalone_source
 from tokenkiln.chat.templates.rendering import ChatFormat
@@ -24,13 +25,15 @@ from tokenkiln.records.views import View
 from tokenkiln.sources.corpus import Corpus, Piece
 from tokenkiln.sources.row_reader import chat_reader_of
 from tokenkiln.steps.dedup.pairs import part_count
+from tokenkiln.steps.step import Encoded
 from tokenkiln.store.stages import Job
+from tokenkiln.store.workspace import Entry
 from tokenkiln.tasks.encode import encode_records
 from tokenkiln.tasks.engine.kiln import Kiln
 from tokenkiln.tasks.publish.assemble import Product
 from tokenkiln.tasks.reading_summary import note_tallies
 from tokenkiln.tasks.shuffle import Shuffle, shuffle_records
-from tokenkiln.tasks.steps import build_layers
+from tokenkiln.tasks.steps import build_each, build_layers
 from tokenkiln.tasks.tokenizer import load_tokenizer
 from tokenkiln.tasks.write_tokens import write_formats
 from tokenkiln.tokenizers.encoder import Tokenizer
@@ -39,6 +42,7 @@ STAGES = (
     *("tokenizer", "template", "load", "tokenize", "extract"),
     *("count", "sort", "shuffle", "to_npy", "survey", "publish"),
 )
+_MEASURED_TOKENS = 2**16  # a row of more turns than this could take hours to render
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,66 @@ class ChatTokenizer:
     format: ChatFormat
     end_token: str | None
     """What ends an answer, where that is not the tokenizer's end token."""
+
+
+@dataclass(frozen=True)
+class ChatEncoding:
+    """The jobs that make a chat flow's records of a piece."""
+
+    recipe: ChatRecipe
+    format: ChatFormat
+    train_on: TrainOn = "assistant"
+    truncate: bool = False
+
+    def examples(self, piece: Piece) -> Examples:
+        return Examples(chat_reader_of(piece.view, piece.chat), self.train_on)
+
+    def tokens(self, piece: Piece) -> Job:
+        return self._tokenize(piece, _content(piece), Length(self.recipe.max_tokens, self.truncate))
+
+    def refusals(self, piece: Piece) -> list[Refusal]:
+        declared = filter(None, (FORMATS[name].refusal for name in self.recipe.formats))
+        return [each for each in declared if each.bears_on(self.examples(piece))]
+
+    def screen(self, piece: Piece) -> Job:
+        return screen(_content(piece), self.examples(piece), self.format, self.refusals(piece))
+
+    def lines(self, piece: Piece) -> Job:
+        kept = piece.kept_columns
+        columns = None if kept is None else [*piece.view.content_columns, *kept]
+        return extract(piece.view.for_encoding(columns, None), self.examples(piece).reader, kept)
+
+    def for_steps(self, kiln: Kiln, pieces: Sequence[Piece], *, to_measure: bool) -> list[Encoded]:
+        tables = build_each(kiln, pieces, self.tokens)
+        is_screened = pieces and self.refusals(pieces[0])
+        screens = build_each(kiln, pieces, self.screen) if is_screened else []
+        long = self._long_records(kiln, pieces, tables) if to_measure else {}
+        return [
+            Encoded([table, *([long[at]] if at in long else [])], [table, *screens[at : at + 1]])
+            for at, table in enumerate(tables)
+        ]
+
+    def _long_records(
+        self, kiln: Kiln, pieces: Sequence[Piece], tables: Sequence[Entry]
+    ) -> dict[int, Entry]:
+        """Tables of the rows that are too long, by the number of each piece that has any."""
+        chosen = [at for at, table in enumerate(tables) if "too_long" in table.facts["dropped"]]
+        views = {at: _content(pieces[at]) for at in chosen}
+        others = kiln.build_all(all_but_long(views[at], tables[at]) for at in chosen)
+        length = Length(max(4 * self.recipe.max_tokens, _MEASURED_TOKENS))
+        jobs = []
+        for (at, view), entry in zip(views.items(), others, strict=True):
+            only_long = replace(view, verdicts=(*view.verdicts, entry.file(OTHERS)))
+            job = self._tokenize(pieces[at], only_long, length)
+            jobs.append(job.of_step("measure_long", "").about(pieces[at].label))
+        return dict(zip(chosen, kiln.build_all(jobs), strict=True))
+
+    def _tokenize(self, piece: Piece, view: View, length: Length) -> Job:
+        return tokenize(view, piece.split_by, self.examples(piece), self.format, length)
+
+
+def _content(piece: Piece) -> View:
+    return piece.view.for_encoding(piece.view.content_columns, piece.split_by)
 
 
 @dataclass(frozen=True)
@@ -104,36 +168,13 @@ def exported_tokenizer(
     return replace(tokenizer, files=tokenizer.files | files, facts=facts)
 
 
-def order_chats(
-    kiln: Kiln,
-    recipe: ChatRecipe,
-    corpus: Corpus,
-    chat: ChatTokenizer,
-    *,
-    train_on: TrainOn = "assistant",
-    truncate: bool = False,
-) -> Chats:
-    def examples(piece: Piece) -> Examples:
-        return Examples(chat_reader_of(piece.view, piece.chat), train_on)
-
-    def content(piece: Piece) -> View:
-        return piece.view.for_encoding(piece.view.content_columns, piece.split_by)
-
-    def tokens(piece: Piece) -> Job:
-        length = Length(recipe.max_tokens, truncate)
-        return tokenize(content(piece), piece.split_by, examples(piece), chat.format, length)
-
-    def lines(piece: Piece) -> Job:
-        kept = piece.kept_columns
-        columns = None if kept is None else [*piece.view.content_columns, *kept]
-        return extract(piece.view.for_encoding(columns, None), examples(piece).reader, kept)
-
-    shards = encode_records(kiln, recipe, corpus, tokens, lines)
+def order_chats(kiln: Kiln, corpus: Corpus, encoding: ChatEncoding) -> Chats:
+    recipe = encoding.recipe
+    shards = encode_records(kiln, recipe, corpus, encoding.tokens, encoding.lines)
     facts = [shard.table.entry.facts for shard in shards]
     note_tallies(kiln.account, corpus.pieces, facts)
-    declared = filter(None, (FORMATS[name].refusal for name in recipe.formats))
-    if refusals := [each for each in declared if each.bears_on(examples(corpus.pieces[0]))]:
-        build_layers(kiln, corpus, lambda p: screen(content(p), examples(p), chat.format, refusals))
+    if encoding.refusals(corpus.pieces[0]):
+        build_layers(kiln, corpus, encoding.screen)
         kiln.account.check(recipe.max_bad_fraction)
         pairs = zip(shards, corpus.pieces, strict=True)
         shards = [replace(shard, verdicts=piece.view.verdicts) for shard, piece in pairs]

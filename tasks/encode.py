@@ -1,7 +1,7 @@
 """Encoding a corpus: each piece's rows to a table of token ids."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 from tokenkiln.formats.export import FORMATS
 from tokenkiln.recipes.token_flows import TokenRecipe
@@ -10,11 +10,12 @@ from tokenkiln.records.tables import Table
 from tokenkiln.sources.corpus import Corpus, Piece
 from tokenkiln.sources.row_reader import text_column
 from tokenkiln.steps.dedup.step import NEAR_THRESHOLD
+from tokenkiln.steps.step import Encoded
 from tokenkiln.store.stages import Job
 from tokenkiln.tasks.engine.kiln import Kiln
 from tokenkiln.tasks.steps import build_each, build_layers
 from tokenkiln.text.documents import Documents, Framing, extract, tokenize
-from tokenkiln.tokenizers.encoder import Tokenizer
+from tokenkiln.tokenizers.encoder import Encoder
 
 
 def encode_records(
@@ -44,18 +45,23 @@ def encode_records(
     ]
 
 
-def encode_documents(
-    kiln: Kiln, recipe: TokenRecipe, corpus: Corpus, tokenizer: Tokenizer, framing: Framing
-) -> list[EncodedShard]:
-    def tokens(piece: Piece) -> Job:
-        return tokenize(documents_of(piece), tokenizer.encoder, framing)
+@dataclass(frozen=True)
+class DocumentEncoding:
+    """The jobs that make pretraining records of a piece."""
 
-    def lines(piece: Piece) -> Job:
+    encoder: Encoder
+    framing: Framing
+
+    def tokens(self, piece: Piece) -> Job:
+        return tokenize(documents_of(piece), self.encoder, self.framing)
+
+    def lines(self, piece: Piece) -> Job:
         field, kept = text_column(piece.view, piece.chat), piece.kept_columns
         view = piece.view.for_encoding(None if kept is None else [field, *kept], None)
         return extract(view, field, kept)
 
-    return encode_records(kiln, recipe, corpus, tokens, lines)
+    def for_steps(self, kiln: Kiln, pieces: Sequence[Piece], *, to_measure: bool) -> list[Encoded]:
+        return [Encoded([table], [table]) for table in build_each(kiln, pieces, self.tokens)]
 
 
 def documents_of(piece: Piece, *, is_judged: bool = False) -> Documents:

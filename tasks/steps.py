@@ -2,26 +2,32 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from tokenkiln.base.errors import DataError, RecipeError, suggestion
 from tokenkiln.base.summary import StepCounts
 from tokenkiln.recipes.common import Recipe
+from tokenkiln.recipes.token_flows import TokenRecipe
 from tokenkiln.records.account import Account
 from tokenkiln.records.layers import Layer
 from tokenkiln.records.ledger import rejections
+from tokenkiln.records.paths import outer
 from tokenkiln.records.views import GROUP
 from tokenkiln.sources.corpus import Corpus, Piece
 from tokenkiln.sources.place import Place
 from tokenkiln.steps.chain import Operations, Requiring
 from tokenkiln.steps.references import Reference
-from tokenkiln.steps.step import CorpusOperation, Operation, Step
+from tokenkiln.steps.step import CorpusOperation, Encoded, Operation, Step
+from tokenkiln.steps.token_counts import AsEncoded
 from tokenkiln.store.stages import Job
 from tokenkiln.store.workspace import Entry
 from tokenkiln.tasks.engine.kiln import Kiln
 from tokenkiln.tasks.lanes.run import RunLanes
 from tokenkiln.tasks.reading_summary import note_readers
 from tokenkiln.tasks.sources.load import load_references, load_sources
+from tokenkiln.tasks.tokenizer import load_named_tokenizer
+from tokenkiln.tokenizers.encoder import Encoder
+from tokenkiln.tokenizers.spec import TokenizerSpec
 
 Result = TypeVar("Result")
 _READERS_OWN_COLUMNS = ("title", "url")
@@ -31,6 +37,13 @@ class MissingColumn(RecipeError):
     """No row has a column that the recipe names."""
 
 
+class Encoding(Protocol):
+    """How a flow makes tokens of its rows."""
+
+    def for_steps(self, kiln: Kiln, pieces: Sequence[Piece], *, to_measure: bool) -> list[Encoded]:
+        """By the jobs that the flow builds after its steps, so that it then finds them cached."""
+
+
 @dataclass(frozen=True)
 class Prepared:
     """A step that is ready to run, and its key in the recipe."""
@@ -38,6 +51,9 @@ class Prepared:
     key: str
     title: str
     operations: Sequence[Operation | CorpusOperation]
+    is_final: bool
+    """Whether no later step may change a row."""
+    fills_quota: bool
 
 
 @dataclass(frozen=True)
@@ -46,6 +62,11 @@ class StepRun:
 
     kiln: Kiln
     recipe: Recipe
+    encoding: Encoding | None = None
+    step: Prepared | None = None
+    """The one that is deciding."""
+    pieces: Sequence[Piece] = ()
+    """What it decides on."""
 
     @property
     def account(self) -> Account:
@@ -95,8 +116,45 @@ class StepRun:
         _check_columns("against", found[0])
         return found
 
-    def prepare(self, steps: Iterable[tuple[str, Step]]) -> list[Prepared]:
-        return [Prepared(key, step.title, step.operations(self)) for key, step in steps]
+    def also_survey(self, operation: Operation) -> list[Layer]:
+        assert self.step
+        surveyed = self.layer(self.pieces, [(self.step.key, [operation] * len(self.pieces))])
+        return [piece.layers[-1] for piece in surveyed]
+
+    def encoder(self, tokenizer: TokenizerSpec | None) -> Encoder | None:
+        spec = tokenizer or (
+            self.recipe.tokenizer if isinstance(self.recipe, TokenRecipe) else None
+        )
+        return load_named_tokenizer(self.kiln, spec, self.recipe.output).encoder if spec else None
+
+    @property
+    def can_encode(self) -> bool:
+        return self.encoding is not None
+
+    def encode(self, *, to_measure: bool) -> list[Encoded]:
+        assert self.encoding
+        pieces = [
+            # A later step may add that column, and until then every row would be bad.
+            piece if outer(piece.split_by or "") in _known(piece) else replace(piece, split_by=None)
+            for piece in self.pieces
+        ]
+        return self.encoding.for_steps(self.kiln, pieces, to_measure=to_measure)
+
+    @property
+    def is_final(self) -> bool:
+        return bool(self.step and self.step.is_final)
+
+    def prepare(
+        self, steps: Sequence[tuple[str, Step]], later: Sequence[tuple[str, Step]] = ()
+    ) -> list[Prepared]:
+        prepared = []
+        for at, (key, step) in enumerate(steps):
+            is_final = not any(each.may_change_rows for _, each in (*steps[at + 1 :], *later))
+            operations = step.operations(self)
+            if step.fills_quota and is_final and self.encoding:
+                operations = [AsEncoded(()), *operations]
+            prepared.append(Prepared(key, step.title, operations, is_final, step.fills_quota))
+        return prepared
 
     def apply(self, corpus: Corpus, steps: Sequence[Prepared], source: int | None = None) -> None:
         """To every piece, or to one source's. Operations share a task until one needs them all."""
@@ -108,16 +166,19 @@ class StepRun:
         for step in steps:
             for operation in step.operations:
                 if isinstance(operation, CorpusOperation):
-                    pending.append((step.key, [operation.survey] * len(pieces)))
+                    if operation.survey:
+                        pending.append((step.key, [operation.survey] * len(pieces)))
                     pieces = self.layer(pieces, pending)
                     surveyed = [piece.layers[-1] for piece in pieces]
-                    pending = [(step.key, operation.decide(self, surveyed))]
+                    run = replace(self, step=step, pieces=pieces)
+                    pending = [(step.key, operation.decide(run, surveyed))]
                 else:
                     pending.append((step.key, [operation] * len(pieces)))
         pieces = self.layer(pieces, pending) if pending else pieces
         if chosen:  # a source's pieces lie together
             corpus.pieces[chosen[0] : chosen[-1] + 1] = pieces
-        self.account.steps += [_counts(step, pieces) for step in steps]
+        self.account.steps += (counts := [_counts(step, pieces) for step in steps])
+        self.account.warnings += _spoilt_quotas(steps, counts)
 
     def layer(
         self,
@@ -153,20 +214,24 @@ class StepRun:
         return layered
 
 
-def read_sources(kiln: Kiln, recipe: Recipe) -> Corpus:
+def read_sources(kiln: Kiln, recipe: Recipe, encoding: Encoding | None = None) -> Corpus:
     """The recipe's rows, after each source's steps and the recipe's."""
-    clean = prepare_cleaning(kiln, recipe)
+    clean = prepare_cleaning(kiln, recipe, encoding)
     return clean(load_sources(kiln, recipe))
 
 
-def prepare_cleaning(kiln: Kiln, recipe: Recipe) -> Callable[[Corpus], Corpus]:
+def prepare_cleaning(
+    kiln: Kiln, recipe: Recipe, encoding: Encoding | None = None
+) -> Callable[[Corpus], Corpus]:
     """A mistake in any step fails here, before a source is fetched."""
-    run = StepRun(kiln, recipe)
+    run, for_all = StepRun(kiln, recipe, encoding), list(recipe.cleaning_steps())
     by_source = [
-        run.prepare((f"sources.{index}.steps.{at}", step) for at, step in enumerate(source.steps))
+        run.prepare(
+            [(f"sources.{index}.steps.{at}", s) for at, s in enumerate(source.steps)], for_all
+        )
         for index, source in enumerate(recipe.all_sources)
     ]
-    shared = run.prepare(recipe.cleaning_steps())
+    shared = run.prepare(for_all)
 
     def clean(corpus: Corpus) -> Corpus:
         kiln.corpus = corpus
@@ -186,13 +251,15 @@ def prepare_cleaning(kiln: Kiln, recipe: Recipe) -> Callable[[Corpus], Corpus]:
 
 def _require(run: StepRun, corpus: Corpus, key: str, columns: Sequence[str]) -> None:
     """It takes a pass only if a column is in no file's first rows, and in no layer."""
-    views = [piece.view for piece in corpus.pieces]
-    known = {
-        name for view in views for name in (*view.surveyed, *(o.column for o in view.overlays))
-    }
+    known = {name for piece in corpus.pieces for name in _known(piece)}
     if unseen := tuple(name for name in columns if name not in known):
-        checks = [Requiring(unseen)] * len(views)
+        checks = [Requiring(unseen)] * len(corpus.pieces)
         corpus.pieces = run.layer(corpus.pieces, [(key, checks)])
+
+
+def _known(piece: Piece) -> set[str]:
+    """The columns in its file's first rows, and in its layers."""
+    return {*piece.view.surveyed, *(overlay.column for overlay in piece.view.overlays)}
 
 
 def build_layers(kiln: Kiln, corpus: Corpus, job_for: Callable[[Piece], Job]) -> list[Layer]:
@@ -222,6 +289,18 @@ def _check_columns(key: str, layers: Sequence[Layer]) -> None:
             raise MissingColumn(
                 f"{key}: no row has the column '{column}'. {suggestion(column, known)}"
             )
+
+
+def _spoilt_quotas(steps: Sequence[Prepared], counts: Sequence[StepCounts]) -> list[str]:
+    """Keys such as `dedup` run after `steps`, which is easy to miss."""
+    last = max((at for at, step in enumerate(steps) if step.fills_quota), default=len(steps))
+    return [
+        f"{steps[last].key} ({steps[last].title}) chose {counts[last].rows_out:,} rows, and "
+        f"`{later.key}` then dropped {sum(later.dropped.values()):,}. To keep the number, make "
+        "that a step, and put it first."
+        for later in counts[last + 1 :]
+        if later.dropped and not later.key.startswith(("steps.", "sources."))
+    ]
 
 
 def _counts(step: Prepared, pieces: Sequence[Piece]) -> StepCounts:

@@ -15,11 +15,14 @@ from tokenkiln.tokenizers.stage import preparation
 
 
 def load_tokenizer(kiln: Kiln, recipe: TokenRecipe) -> Tokenizer:
-    spec = recipe.tokenizer
+    return load_named_tokenizer(kiln, recipe.tokenizer, recipe.output)
+
+
+def load_named_tokenizer(kiln: Kiln, spec: TokenizerSpec, output: str) -> Tokenizer:
     if is_url(spec.path):
         job = preparation(spec, _fetch(kiln, spec))
     else:
-        check_before_run(Path(recipe.output), [Path(spec.path)] if Path(spec.path).exists() else [])
+        check_before_run(Path(output), [Path(spec.path)] if Path(spec.path).exists() else [])
         job = kiln.call("find tokenizer", file_name(spec.name), preparation, spec)
     prepared = kiln.build(job)
     kiln.account.note(prepared)

@@ -85,6 +85,10 @@ RECIPES = {
     | CHAT
     | CLEANING
     | CURATION,
+    "sft-top": {"flow": "sft", "sources": ["chats.jsonl"], "formats": ["npy"], "max_tokens": 300}
+    | {"steps": [{"measure": ["tokens", "answer_tokens"]}, {"top": {"rows": 9, "of": "tokens"}}]}
+    | {"max_bad_fraction": 0.1}
+    | CHAT,
     "preference": {"flow": "preference", "sources": ["pairs.jsonl", "data/pairs.jsonl"]}
     | {"dedup": "exact", "filters": {"min_words": 20}}
     | CHAT
@@ -147,6 +151,8 @@ STEP_CASES = {
     "dedup": "dedup",
     "dedup-near": {"dedup": "near"},
     "dedup-lines": {"dedup": "lines"},
+    "dedup-prefer": {"dedup": {"method": "near", "prefer": "stars"}},
+    "dedup-substrings": {"dedup": {"method": "substrings", "min_words": 20}},
     "dedup-semantic": {"dedup": {"method": "semantic", "embeddings": "vector"}},
     "embed": {"embed": MINILM},
     "fineweb": "fineweb",
@@ -156,6 +162,7 @@ STEP_CASES = {
     "language": "language",
     "lines": {"lines": {"min_words": 9, "unique": True}},
     "measure": "measure",
+    "measure-tokens": {"measure": {"columns": ["tokens", "turns"], "tokenizer": TOKENIZER}},
     "normalize": {"normalize": {"unicode": "NFKC", "whitespace": True, "quotes": True}},
     "quality": {"quality": {"good": ["data/kiln-notes.jsonl"], "bad": ["c.jsonl"]}},
     "redact": "redact",
@@ -163,8 +170,10 @@ STEP_CASES = {
     "replace": {"replace": {"kiln": "oven", "kiln fires": "it"}},
     "sample": {"sample": 0.5},
     "sample-rows": {"sample": 20},
+    "sample-per": {"sample": {"rows": 2, "per": "stars"}},
     "score": {"score": SST2},
     "template": {"template": "{{ stars }}: {{ text }}"},
+    "top": {"top": {"fraction": 0.3, "of": "stars"}},
     "translate": {"translate": {"target_language": "sk", "devices": ["cpu"]}},
     "url_filter": {"url_filter": {"domains": ["b.example"], "words": ["7"]}},
     "use": {"use": "own.py:halves"},

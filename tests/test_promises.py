@@ -353,8 +353,7 @@ def test_alike_vectors_are_not_all_compared(direct, monkeypatch):
             return np.asarray(self) @ np.asarray(other)
 
     def counting(*given):
-        vectors, names = read(*given)
-        return vectors.view(Counting), names
+        return read(*given).view(Counting)
 
     compared, read = [], semantic._read
     monkeypatch.setattr(semantic, "_read", counting)

@@ -28,6 +28,10 @@ class Embed(Step, InferenceSettings):
     of: str | None = Field(None, description="The column to read. Default: the row's text.")
     prefix: str = Field("", description="Put before each text, such as E5's 'query: '.")
 
+    @property
+    def may_change_rows(self) -> bool:
+        return False
+
     def operations(self, run: Run) -> Sequence[CorpusOperation]:
         model = PlacedModel.find(
             run, self.model, self, partial(encoding_head, has_prefix=bool(self.prefix))

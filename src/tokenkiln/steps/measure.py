@@ -1,21 +1,28 @@
 """The step `measure`. No measure assumes an alphabet, spaces or a list of words."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from tokenkiln.base.errors import RecipeError
+from tokenkiln.chat.read.conversation import SYSTEM
+from tokenkiln.chat.read.record_text import messages_in
 from tokenkiln.records.ragged import Array
-from tokenkiln.steps.step import Listed, RowStep
+from tokenkiln.steps.step import CorpusOperation, Listed, Operation, Run, Step
+from tokenkiln.steps.token_counts import TOKEN_MEASURES, AsEncoded, CountTokens
 from tokenkiln.steps.words import WINDOW, Words, measured, spread, windows
+from tokenkiln.tokenizers.spec import TokenizerSetting
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from tokenkiln.steps.batch import Batch
 
-Measured = Literal[
+OfText = Literal[
     "characters",
     "bytes",
     "words",
@@ -32,22 +39,84 @@ _TEXT_BITS = np.uint64(16)  # a part holds a few thousand texts at most
 _SAMPLED = 16
 
 
-class Measure(RowStep):
-    """Add columns that measure the text, for `keep` to judge."""
+class Measure(Step):
+    """Add columns that measure the text, for `keep` and `top` to judge.
+
+    `turns`, `tokens` and `answer_tokens` are added only where they are named.
+    """
 
     name = "measure"
     only_judges = True
     short = "columns"
+    columns: Listed[Literal[OfText, "turns", "tokens", "answer_tokens"]] = Field(
+        list(get_args(OfText)), min_length=1, description="Which of the measures to add."
+    )
+    tokenizer: TokenizerSetting | None = Field(
+        None,
+        description="Count the text's tokens by this one, with no end token or chat template. "
+        "Default: count what this flow will write.",
+    )
+
+    @model_validator(mode="after")
+    def _tokenizer_has_a_use(self) -> Self:
+        if self.tokenizer and not set(self.columns) & set(TOKEN_MEASURES):
+            raise ValueError("`tokenizer` is for `columns: [tokens]`. Set that too.")
+        return self
+
+    def operations(self, run: Run) -> Sequence[Operation | CorpusOperation]:
+        named = dict.fromkeys(self.columns)
+        operations: list[Operation | CorpusOperation] = []
+        if of_text := tuple(name for name in named if name in get_args(OfText)):
+            operations.append(MeasureText(of_text))
+        if "turns" in named:
+            operations.append(CountTurns())
+        if counted := tuple(name for name in named if name in TOKEN_MEASURES):
+            operations.append(self._token_counts(run, counted))
+        return operations
+
+    def published(self) -> dict[str, Any]:
+        return super().published() | {"tokenizer": self.tokenizer and self.tokenizer.name}
+
+    def _token_counts(self, run: Run, columns: tuple[str, ...]) -> Operation | CorpusOperation:
+        if run.can_encode and not self.tokenizer:
+            return AsEncoded(columns)
+        if (encoder := run.encoder(self.tokenizer)) is None:
+            raise RecipeError(
+                f"measure: this flow has no tokenizer to count `{columns[0]}` by. Name one, as in "
+                f"`measure: {{columns: [{columns[0]}], tokenizer: openai-community/gpt2}}`."
+            )
+        return CountTokens(columns, encoder)
+
+
+@dataclass(frozen=True)
+class CountTurns(Operation):
+    """The messages that are not a system's. Of a pair, on the preferred side."""
+
+    name = "count_turns"
+    is_quick = True
+
+    def apply(self, batch: "Batch") -> None:
+        turns = map(messages_in, batch.records)
+        counts = [sum(turn["role"] != SYSTEM for turn in of_row) for of_row in turns]
+        if any(isinstance(cell, list) for cell in batch.values("turns")):
+            raise RecipeError(
+                f"{batch.view.file} has lists in a column `turns`, which the measure of that name "
+                "would replace. Leave that measure out, or count them in a function of your own."
+            )
+        batch.measure("turns", np.array(counts, np.int64))
+
+
+@dataclass(frozen=True)
+class MeasureText(Operation):
+    name = "measure"
     version = 2
     libraries = ("unicodedata",)
     is_quick = True
-    columns: Listed[Measured] = Field(
-        list(get_args(Measured)), min_length=1, description="Which of the measures to add."
-    )
+    columns: tuple[str, ...]
 
     def apply(self, batch: "Batch") -> None:
         measures = _Measures(batch.text_array())
-        for name in dict.fromkeys(self.columns) if len(batch) else ():
+        for name in self.columns if len(batch) else ():
             batch.measure(name, getattr(measures, name)())
 
 

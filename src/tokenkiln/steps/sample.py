@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,24 +9,19 @@ from pydantic import Field, model_validator
 from xxhash import xxh3_64_intdigest
 
 from tokenkiln.base.settings import Count
-from tokenkiln.records.layers import Layer
-from tokenkiln.records.ledger import dropped_indexes
 from tokenkiln.records.ragged import Array
-from tokenkiln.records.rows import as_json, dump_json, without_nulls
 from tokenkiln.records.views import View
 from tokenkiln.steps.keep_rows.parse_values import numbers_in
+from tokenkiln.steps.quotas import Filling, Quota, Ranking
+from tokenkiln.steps.ranks import row_bytes
 from tokenkiln.steps.rules import Rule, explain
-from tokenkiln.steps.step import CorpusOperation, Operation, Run, Step, Surveyed
-from tokenkiln.store.stages import Facts, stage
-from tokenkiln.store.workspace import Entry
+from tokenkiln.steps.step import Columns, CorpusOperation, Operation, Run, Step
 
 if TYPE_CHECKING:
     from tokenkiln.steps.batch import Batch
 
-_LOTS = np.dtype([("lot", "<u8"), ("row", "<i8")])
-_LOTS_FILE = "lots.bin"
-_DIGIT_BITS = 16
 _LOT_BITS = 48
+_RULE = Rule("not_sampled", "It was not drawn for the sample.")
 
 
 class Sample(Step):
@@ -37,10 +31,14 @@ class Sample(Step):
     """
 
     name = "sample"
+    only_judges = True
     fraction: float | None = Field(
         None, gt=0, le=1, description="The share to keep: `sample: 0.1`."
     )
     rows: Count | None = Field(None, description="Or exactly how many to keep: `sample: 1000`.")
+    per: Columns | None = Field(
+        None, description="Keep that many, or that share, for each value of these columns."
+    )
     by: str | None = Field(None, description="Rows with one value here go or stay together.")
     seed: int = Field(0, ge=0, lt=2**63, description="Another seed gives another sample.")
 
@@ -52,8 +50,18 @@ class Sample(Step):
             given = {"fraction": float(numbers[0])} if is_share else {"rows": given}
         return super().from_recipe(given, context)
 
-    def operations(self, run: Run) -> Sequence[CorpusOperation]:
-        return [Sampling(Drawing(self.by, self.seed), self.fraction, self.rows)]
+    @property
+    def fills_quota(self) -> bool:
+        return bool(self.rows or self.per)
+
+    def operations(self, run: Run) -> Sequence[Operation | CorpusOperation]:
+        if self.fraction and not self.per:
+            return [DrawingAlone(self.fraction, self.by, self.seed)]
+        drawing = Drawing(self.seed, tuple(self.per or ()))
+        return [Filling(drawing, Quota(self.rows, self.fraction), _RULE)]
+
+    def published(self) -> dict[str, Any]:
+        return {"by": self.by, "per": self.per}
 
     @model_validator(mode="after")
     def _has_one_size(self) -> Self:
@@ -61,14 +69,34 @@ class Sample(Step):
             raise ValueError("give either `fraction`, such as 0.1, or `rows`, such as 1000.")
         if self.by and self.rows:
             raise ValueError("`rows` would part rows that `by` holds together. Give `fraction`.")
+        if self.by and self.per:
+            raise ValueError("`per` would part rows that `by` holds together. Give one of them.")
         return self
 
 
 @dataclass(frozen=True)
-class Drawing(Operation):
+class Drawing(Ranking):
     name = "draw"
+    version = 2
     reads_text = False
-    is_quick = True
+    seed: int
+    per: tuple[str, ...]
+
+    def reads(self, view: View) -> Collection[str]:
+        return [*self.per, *view.content_columns]
+
+    def ranks(self, batch: "Batch") -> Array:
+        return _lots(batch, None, self.seed)
+
+
+@dataclass(frozen=True)
+class DrawingAlone(Operation):
+    """Each row by its own lot, so that a refresh changes no old row's fate."""
+
+    name = "sample"
+    version = 2
+    reads_text = False
+    fraction: float
     by: str | None
     seed: int
 
@@ -77,74 +105,17 @@ class Drawing(Operation):
 
     def apply(self, batch: "Batch") -> None:
         batch.require([self.by] if self.by else [])
-        cells = batch.values(self.by) if self.by else [None] * len(batch)
-        rows = batch.dicts() if None in cells else cells
-        contents = (
-            dump_json(sorted(without_nulls(row).items()), as_json)
-            if cell is None
-            else str(cell).encode()
-            for cell, row in zip(cells, rows, strict=True)
-        )
-        lots = np.empty(len(batch), _LOTS)
-        lots["lot"] = [
-            xxh3_64_intdigest(content, self.seed + 1) >> 64 - _LOT_BITS for content in contents
-        ]
-        lots["row"] = batch.indexes
-        lots.tofile(batch.folder / _LOTS_FILE)
+        explain(batch, _RULE)
+        lots = _lots(batch, self.by, self.seed)
+        batch.drop(_RULE.reason, lots >= int(self.fraction * 2**_LOT_BITS))
 
 
-@dataclass(frozen=True)
-class Sampling(CorpusOperation):
-    drawing: Drawing
-    fraction: float | None
-    rows: int | None
-
-    @property
-    def survey(self) -> Operation:
-        return self.drawing
-
-    def decide(self, run: Run, surveyed: Sequence[Layer]) -> Sequence[Operation]:
-        below, ties = int((self.fraction or 1) * 2**_LOT_BITS), [0] * len(surveyed)
-        if self.rows and self.rows < sum(layer.after.count or 0 for layer in surveyed):
-            facts = run.build_all([last_lot(Surveyed.all_of(surveyed), self.rows)])[0].facts
-            below, ties = facts["below"], facts["ties"]
-        return [Choosing(layer.entry, below, n) for layer, n in zip(surveyed, ties, strict=True)]
-
-
-@dataclass(frozen=True)
-class Choosing(Operation):
-    """Keeps the rows whose lot is below a bound, and the first few of those that are on it."""
-
-    name = "sample"
-    reads_text = False
-    lots: Entry
-    below: int
-    ties: int
-
-    def apply(self, batch: "Batch") -> None:
-        drawn = np.fromfile(self.lots.file(_LOTS_FILE).path, _LOTS)
-        lots = drawn["lot"][np.searchsorted(drawn["row"], batch.indexes)]
-        is_dropped = lots >= self.below
-        is_dropped[np.flatnonzero(lots == self.below)[: self.ties]] = False
-        explain(batch, Rule("not_sampled", "It was not drawn for the sample."))
-        batch.drop("not_sampled", is_dropped)
-
-
-@stage("last_lot", version=1)
-def last_lot(out: Path, shards: Sequence[Surveyed], wanted: int) -> Facts:
-    """Found 16 bits at a time, from a histogram, so that no pass holds more than one shard."""
-    below = 0
-    for shift in range(_LOT_BITS - _DIGIT_BITS, -1, -_DIGIT_BITS):
-        sizes = np.zeros(2**_DIGIT_BITS, np.int64)
-        for lots in map(_lots_left, shards):
-            digits = (lots[lots >= below] - below) >> shift
-            sizes += np.bincount(digits[digits < len(sizes)], minlength=len(sizes))
-        digit = int(np.searchsorted(np.cumsum(sizes), wanted, "right"))
-        below, wanted = below + (digit << shift), wanted - int(sizes[:digit].sum())
-    tied = np.cumsum([0, *(np.count_nonzero(lots == below) for lots in map(_lots_left, shards))])
-    return {"below": below, "ties": np.diff(np.minimum(tied, wanted)).tolist()}
-
-
-def _lots_left(shard: Surveyed) -> Array:
-    drawn = np.fromfile(shard.entry.file(_LOTS_FILE).path, _LOTS)
-    return drawn["lot"][~np.isin(drawn["row"], dropped_indexes(shard.verdicts))].astype(np.int64)
+def _lots(batch: "Batch", by: str | None, seed: int) -> Array:
+    cells = batch.values(by) if by else [None] * len(batch)
+    rows = batch.dicts() if None in cells else [{}] * len(cells)
+    contents = (
+        row_bytes(row) if cell is None else str(cell).encode()
+        for cell, row in zip(cells, rows, strict=True)
+    )
+    lots = [xxh3_64_intdigest(content, seed + 1) >> 64 - _LOT_BITS for content in contents]
+    return np.array(lots, np.uint64)

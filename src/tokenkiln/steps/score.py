@@ -37,6 +37,10 @@ class Score(Step, InferenceSettings):
         None, description="A column to read, or two to read as a pair. Default: the row's text."
     )
 
+    @property
+    def may_change_rows(self) -> bool:
+        return False
+
     def operations(self, run: Run) -> Sequence[CorpusOperation]:
         if self.of is not None and len(self.of) not in (1, 2):
             raise RecipeError("score: `of` takes one column, or two for a pair of texts.")

@@ -35,12 +35,24 @@ from tokenkiln.store.workspace import Entry
 
 if TYPE_CHECKING:
     from tokenkiln.steps.batch import Batch
+    from tokenkiln.tokenizers.encoder import Encoder
+    from tokenkiln.tokenizers.spec import TokenizerSpec
 
 Result = TypeVar("Result")
 Item = TypeVar("Item")
 Listed = Annotated[list[Item], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 """A list, of which one string needs no brackets."""
 Columns = Annotated[Listed[str], Field(min_length=1)]
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """What the flow's encoder makes of a shard."""
+
+    tables: Sequence[Entry]
+    """Its records; then, to measure them, those that were too long."""
+    ledgers: Sequence[Entry]
+    """Their verdicts are on the rows that the flow won't write."""
 
 
 class Run(Protocol):
@@ -73,6 +85,23 @@ class Run(Protocol):
         self, sources: Sequence[Place], operations: Sequence["Operation"]
     ) -> list[list[Layer]]:
         """Each operation's layers over the shards of some other sources."""
+
+    def also_survey(self, operation: "Operation") -> list[Layer]:
+        """In `decide`: a second survey of the same shards. It must drop and change nothing."""
+
+    def encoder(self, tokenizer: "TokenizerSpec | None") -> "Encoder | None":
+        """Of this tokenizer, or else of the recipe's, if it has one."""
+
+    @property
+    def can_encode(self) -> bool:
+        """Whether the flow makes one record of token ids of each row."""
+
+    def encode(self, *, to_measure: bool) -> list[Encoded]:
+        """In `decide`: each shard through the flow's own jobs, which it finds cached later."""
+
+    @property
+    def is_final(self) -> bool:
+        """In `decide`: whether no later step may change a row."""
 
 
 class Operation(Versioned, ABC):
@@ -144,8 +173,8 @@ class CorpusOperation(ABC):
 
     @property
     @abstractmethod
-    def survey(self) -> Operation:
-        """What to learn of each shard first."""
+    def survey(self) -> Operation | None:
+        """What to learn of each shard first, if anything."""
 
     @abstractmethod
     def decide(self, run: Run, surveyed: Sequence[Layer]) -> Sequence[Operation]:
@@ -177,6 +206,16 @@ class Step(Settings):
     def title(self) -> str:
         """What summaries and reports call it."""
         return self.name
+
+    @property
+    def may_change_rows(self) -> bool:
+        """Whether it may do more than measure and drop."""
+        return not self.only_judges
+
+    @property
+    def fills_quota(self) -> bool:
+        """Whether it keeps a number of rows. Then it takes none that the flow would drop."""
+        return False
 
     def operations(self, run: Run) -> Sequence[Operation | CorpusOperation]:
         """Called before any source is read, so that a mistake fails early."""

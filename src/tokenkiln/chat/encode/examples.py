@@ -39,6 +39,11 @@ class Examples:
         if self.reader.kind == "preference":
             return [_completed(data, side, renderer) for side in ("chosen", "rejected")]
         if self.reader.kind == "unpaired":
+            if "completion" not in data:
+                raise RecipeError(
+                    "`unpaired` can count tokens only once a pair has become two rows. Put that "
+                    "`measure` after every step but those that only measure and drop."
+                )
             return [_completed(data, "completion", renderer)]
         if self.reader.kind == "prompts":
             answer = data.get("answer", "")

@@ -13,7 +13,7 @@ from tokenkiln.records.external_sort import mapped
 from tokenkiln.records.layers import Layer
 from tokenkiln.records.ledger import dropped_indexes
 from tokenkiln.records.ragged import Array
-from tokenkiln.records.rows import as_json, dump_json, without_nulls
+from tokenkiln.records.rows import dump_json
 from tokenkiln.records.tables import KEYS, record_keys
 from tokenkiln.sources.row_reader import DocumentReader
 from tokenkiln.steps.dedup.pairs import (
@@ -22,8 +22,10 @@ from tokenkiln.steps.dedup.pairs import (
     ROW_BITS,
     Comparing,
     DropMatched,
+    Preference,
     part_count,
 )
+from tokenkiln.steps.ranks import plain_text
 from tokenkiln.steps.step import OfColumns, Operation, Run, Surveyed
 from tokenkiln.store.stages import Facts, stage
 from tokenkiln.store.workspace import Entry
@@ -48,7 +50,9 @@ class Digests(OfColumns):
             batch.require(self.columns)
             cells = zip(*map(batch.values, self.columns), strict=True)
             found = {
-                at: plain for at, row in enumerate(cells) if any(plain := list(map(_plain, row)))
+                at: plain
+                for at, row in enumerate(cells)
+                if any(plain := list(map(plain_text, row)))
             }
             keys = record_keys(
                 batch.indexes[list(found)].tolist(), list(map(dump_json, found.values()))
@@ -69,19 +73,11 @@ class ExactCopies(Comparing):
         return Digests(self.by)
 
     def decide(self, run: Run, surveyed: Sequence[Layer]) -> Sequence[Operation]:
-        matches = find_matches(run, Surveyed.all_of([*self.against, *surveyed]))
-        words = "It equals an earlier row" + (f" in {', '.join(self.by)}." if self.by else ".")
+        shards = Surveyed.all_of([*self.against, *surveyed])
+        matches = find_matches(run, shards, self.preference(run))
+        words = f"It equals {self.kept_row}" + (f" in {', '.join(self.by)}." if self.by else ".")
         first = len(self.against)
         return [DropMatched("duplicate", at, matches, words, first) for at in range(len(surveyed))]
-
-
-def _plain(cell: Any) -> str:
-    """An id is the same in a CSV file and in JSON."""
-    if cell is None or isinstance(cell, str) or cell != cell:
-        return cell if isinstance(cell, str) else ""
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))
-    return dump_json(without_nulls(cell), as_json).decode().strip('"')
 
 
 def keys_of(texts: "pa.Array") -> Array:
@@ -96,13 +92,19 @@ def store_digests(batch: "Batch", keys: Array) -> None:
     keys[np.argsort(keys["high"], kind="stable")].tofile(batch.folder / DIGESTS)
 
 
-def find_matches(run: Run, shards: Sequence[Surveyed]) -> list[Entry]:
+def find_matches(
+    run: Run, shards: Sequence[Surveyed], preference: Preference | None = None
+) -> list[Entry]:
     parts = part_count(sum(shard.entry.file(DIGESTS).size for shard in shards) // KEYS.itemsize)
-    return run.build_all(find_copies(shards, at, parts).about(f"part {at}") for at in range(parts))
+    return run.build_all(
+        find_copies(shards, at, parts, preference).about(f"part {at}") for at in range(parts)
+    )
 
 
 @stage("find_copies", version=1)
-def find_copies(out: Path, shards: Sequence[Surveyed], part: int, parts: int) -> Facts:
+def find_copies(
+    out: Path, shards: Sequence[Surveyed], part: int, parts: int, preference: Preference | None
+) -> Facts:
     """Among the digests in one range, pair each row that is left with the first that equals it."""
     found = [np.empty(0, KEYS)]
     for number, shard in enumerate(shards):
@@ -114,7 +116,8 @@ def find_copies(out: Path, shards: Sequence[Surveyed], part: int, parts: int) ->
         mine["row"] |= number << ROW_BITS
         found.append(mine)
     keys = np.concatenate(found)
-    keys = keys[np.lexsort((keys["row"], keys["low"], keys["high"]))]
+    places = preference.places(keys["row"]) if preference else keys["row"]
+    keys = keys[np.lexsort((places, keys["low"], keys["high"]))]
     is_copy = np.zeros(len(keys), bool)
     is_copy[1:] = (keys["high"][1:] == keys["high"][:-1]) & (keys["low"][1:] == keys["low"][:-1])
     firsts = np.maximum.accumulate(np.arange(len(keys)) * ~is_copy)

@@ -5,7 +5,7 @@ and the first record of any group survives. LSH only proposes pairs: each is the
 the threshold on the whole signature, and on that of each turn of a conversation.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +22,8 @@ from tokenkiln.steps.dedup.pairs import (
     ROW_BITS,
     Comparing,
     DropMatched,
+    Preference,
+    by_shard,
     part_count,
 )
 from tokenkiln.steps.dedup.signatures import HASHES, Signatures
@@ -47,12 +49,13 @@ class NearCopies(Comparing):
     def decide(self, run: Run, surveyed: Sequence[Layer]) -> Sequence[Operation]:
         shards = Surveyed.all_of(layers := [*self.against, *surveyed])
         parts = part_count(sum(layer.after.count or 0 for layer in layers))
+        preference = self.preference(run)
         matches = run.build_all(
-            match(shards, self.threshold, part, parts).about(f"part {part}")
+            match(shards, self.threshold, part, parts, preference).about(f"part {part}")
             for part in range(parts)
         )
         words = (
-            f"It is at least {self.threshold:.0%} like an earlier row, in its runs of five words."
+            f"It is at least {self.threshold:.0%} like {self.kept_row}, in its runs of five words."
         )
         return [
             DropMatched("near_duplicate", number, matches, words, len(self.against))
@@ -61,7 +64,14 @@ class NearCopies(Comparing):
 
 
 @stage("match", version=2)
-def match(out: Path, shards: Sequence[Surveyed], threshold: float, part: int, parts: int) -> Facts:
+def match(
+    out: Path,
+    shards: Sequence[Surveyed],
+    threshold: float,
+    part: int,
+    parts: int,
+    preference: Preference | None,
+) -> Facts:
     """Among one partition of the LSH buckets, list each record that resembles an earlier one."""
     width, sizes = 2 if threshold >= _WIDE_BANDS_FROM else 1, []
     candidates = [np.packbits(_is_candidate(shard)) for shard in shards]
@@ -74,9 +84,12 @@ def match(out: Path, shards: Sequence[Surveyed], threshold: float, part: int, pa
                 mine = np.flatnonzero(is_candidate & (band % np.uint64(parts) == part))
                 keys.append(band[mine])
                 records.append(number << ROW_BITS | mine)
-            pairs = _similar(shards, np.concatenate(keys), np.concatenate(records), threshold)
+            buckets = _in_buckets(shards, np.concatenate(keys), np.concatenate(records), preference)
+            pairs = _similar(shards, *buckets, threshold)
             file.write(pairs[np.argsort(pairs["later"])].tobytes())
             sizes.append(len(pairs))
+    if preference:
+        preference.note_ranks(out)
     return {"sizes": sizes}
 
 
@@ -95,10 +108,22 @@ def _band(signatures: Entry, column: int, width: int) -> Array:
     return keys
 
 
+def _in_buckets(
+    shards: Sequence[Surveyed], keys: Array, records: Array, preference: Preference | None
+) -> tuple[Array, Array]:
+    """Sorted by bucket, and within each the earlier first."""
+    order = np.argsort(keys, kind="stable")
+    if preference:
+        is_shared = np.diff(keys[order]) == 0
+        order = order[np.union1d(at := np.flatnonzero(is_shared), at + 1)]
+        places = preference.places(_numbers(shards, records[order], "rows.bin"))
+        order = order[np.lexsort((places, keys[order]))]
+    return keys[order], records[order]
+
+
 def _similar(shards: Sequence[Surveyed], keys: Array, records: Array, threshold: float) -> Array:
     """Compare each bucket's records with its first, then those unlike it with their first, ..."""
-    order = np.argsort(keys, kind="stable")
-    keys, records, found = keys[order], records[order], [np.empty(0, PAIRS)]
+    found = [np.empty(0, PAIRS)]
     for _ in range(_MOST_ROUNDS):
         followers = np.flatnonzero(keys[1:] == keys[:-1]) + 1
         leaders = records[np.searchsorted(keys, keys[followers])]
@@ -148,7 +173,7 @@ def _read(shards: Sequence[Surveyed], records: Array) -> tuple[Array, Array]:
 
 def _stored(shards: Sequence[Surveyed], places: Array, file: str) -> Array:
     signatures = np.empty((len(places), HASHES), np.uint16)
-    for number, in_shard in _by_shard(places):
+    for number, in_shard in by_shard(places):
         stored = mapped(shards[number].entry, file, np.dtype(np.uint16))
         signatures[in_shard] = stored.reshape(-1, HASHES)[places[in_shard] % 2**ROW_BITS]
     return signatures
@@ -157,13 +182,7 @@ def _stored(shards: Sequence[Surveyed], places: Array, file: str) -> Array:
 def _numbers(shards: Sequence[Surveyed], places: Array, file: str) -> Array:
     """Each with its shard's number in the high bits."""
     found = np.empty_like(places)
-    for number, in_shard in _by_shard(places):
+    for number, in_shard in by_shard(places):
         stored = mapped(shards[number].entry, file, np.dtype(np.int64))
         found[in_shard] = number << ROW_BITS | stored[places[in_shard] % 2**ROW_BITS]
     return found
-
-
-def _by_shard(records: Array) -> Iterator[tuple[int, Array]]:
-    order = np.argsort(records)
-    numbers, firsts = np.unique(records[order] >> ROW_BITS, return_index=True)
-    return zip(numbers.tolist(), np.split(order, firsts)[1:], strict=True)

@@ -29,7 +29,9 @@ _TELLING_BYTES = 120  # many questions have the same short answer
 _SIGN = r"[-+*/=<>^%&|!×÷−±≤≥≠]{0,2}[+*/=<>^%&|×÷−±≤≥≠]"
 _FORMULA = re.compile(
     rf"(?:\d+|(?<=[\w)\]]))(?:{_SIGN}| {_SIGN} )(?=[-\w(\[])|\d(?:[-.:]| - )(?=\d)|(?<!\w)-(?=\d)"
+    r"|(?<=\w)(?:\+\+|#)(?!\w)|[$¢-¥₠-₿]|(?<=\d) ?[%°]"  # C++ and C#, $5 and €5
 )
+_NUMBER = re.compile(r"\d+")
 _SENTENCE_END = re.compile(r"(?<=[.!?؟])\s+|(?<=[。！？])|\n")
 _ANSWERS = ("chosen", "rejected", "answer", "completion")
 
@@ -39,7 +41,7 @@ class Signatures(OfColumns):
     """Stored by record, to compare, and by column, to read one band."""
 
     name = "minhash"
-    version = 3
+    version = 4
     libraries = ("rensa", "unicodedata")
     is_quick = True
 
@@ -67,6 +69,16 @@ class Signatures(OfColumns):
         texts = ["\n".join(own_text({"cell": cell}) for cell in row) for row in rows]
         filled = [at for at, text in enumerate(texts) if text.strip()]
         return [{"text": texts[at]} for at in filled], batch.indexes[filled]
+
+
+def numbers_asked(record: Record) -> int:
+    """A hash of the numbers in a short document, or at the end of each question."""
+    turns = list(_turns(record))
+    texts = [text[-_FORMULA_CHARACTERS:] for text, is_answer in turns if not is_answer]
+    if not turns and len(text := own_text(record)) <= _FORMULA_CHARACTERS:
+        texts = [text]
+    numbers = [int(number) for text in texts for number in _NUMBER.findall(text)]
+    return xxh3_64_intdigest(repr(numbers).encode()) if numbers else 0
 
 
 def _turns(record: Record) -> Iterator[tuple[str, bool]]:

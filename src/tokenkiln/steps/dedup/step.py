@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -15,10 +15,11 @@ from tokenkiln.steps.dedup.lines import LineCopies
 from tokenkiln.steps.dedup.near import NearCopies
 from tokenkiln.steps.dedup.pairs import Comparing
 from tokenkiln.steps.dedup.semantic import SEMANTIC_THRESHOLD, SemanticCopies
+from tokenkiln.steps.dedup.substrings import RepeatedPassages
 from tokenkiln.steps.inference import PlacedModel
 from tokenkiln.steps.step import Columns, CorpusOperation, Listed, Run, Step
 
-NEAR_THRESHOLD = 0.8
+NEAR_THRESHOLD, MIN_WORDS = 0.8, 50
 
 
 class Dedup(Step, InferenceSettings):
@@ -27,10 +28,22 @@ class Dedup(Step, InferenceSettings):
     name = "dedup"
     only_judges = True
     short = "method"
-    method: Literal["exact", "near", "semantic", "lines"] = Field(
+    method: Literal["exact", "near", "semantic", "lines", "substrings"] = Field(
         "exact",
         description="What counts as a copy. `lines` removes each line that stands earlier in the "
-        "corpus, and drops a document that has no other.",
+        "corpus, and `substrings` each passage. Both drop a document that has nothing else.",
+    )
+    prefer: str | None = Field(
+        None,
+        min_length=1,
+        description="A column of numbers or dates. The copy with the highest value survives.",
+    )
+    min_words: int = Field(
+        MIN_WORDS,
+        ge=2,
+        le=1000,
+        description="For `substrings`, the shortest passage. In unspaced scripts, each character "
+        "is a word.",
     )
     threshold: float | None = Field(
         None,
@@ -56,13 +69,29 @@ class Dedup(Step, InferenceSettings):
     def _options_have_a_use(self) -> Self:
         if self.method != "semantic" and (self.model != ENCODER or self.embeddings):
             raise ValueError("`model` and `embeddings` are for `method: semantic`. Set that too.")
-        if self.threshold and self.method in ("exact", "lines"):
+        if self.threshold and self.method in ("exact", "lines", "substrings"):
             raise ValueError("`threshold` is for `method: near` or `semantic`. Set that too.")
+        if self.min_words != MIN_WORDS and self.method != "substrings":
+            raise ValueError("`min_words` is for `method: substrings`. Set that too.")
+        if self.prefer and self.may_change_rows:
+            raise ValueError(
+                f"`prefer` chooses among whole rows, and `{self.method}` cuts text out of them. "
+                "Put `dedup: {method: near, prefer: ...}` before it."
+            )
         return self
+
+    @property
+    def may_change_rows(self) -> bool:
+        return self.method in ("lines", "substrings")
+
+    def published(self) -> dict[str, Any]:
+        return super().published() | {"prefer": self.prefer}
 
     def operations(self, run: Run) -> Sequence[CorpusOperation]:
         by = tuple(self.by) if self.by else None
         passes: list[Comparing] = [(LineCopies if self.method == "lines" else ExactCopies)(by=by)]
+        if self.method == "substrings":
+            passes = [RepeatedPassages(self.min_words, by=by)]
         if self.method == "near":
             passes.append(NearCopies(self.threshold or NEAR_THRESHOLD, by=by))
         if self.method == "semantic":
@@ -72,6 +101,7 @@ class Dedup(Step, InferenceSettings):
             else:
                 model = PlacedModel.find(run, self.model, self, encoding_head)
                 passes.append(SemanticCopies(model, threshold, by=by))
+        passes = [replace(each_pass, prefer=self.prefer) for each_pass in passes]
         if not self.against:
             return passes
         surveys = run.survey(self.against, [each_pass.survey for each_pass in passes])

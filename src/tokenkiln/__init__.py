@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from os import PathLike
 
     from tokenkiln.api.calls import diff, plan, run, try_recipe
-    from tokenkiln.output.dataset import Dataset
+    from tokenkiln.ask.dataset import AskableDataset
 
 __version__ = VERSION
 __all__ = [
@@ -26,11 +26,11 @@ __all__ = [
 ]
 
 
-def open(path: str | PathLike[str]) -> Dataset:
+def open(path: str | PathLike[str]) -> AskableDataset:
     """Open a prepared data set: a mapping from split name to memory-mapped records."""
-    from tokenkiln.output.dataset import open_dataset
+    from tokenkiln.ask.dataset import open_askable
 
-    return open_dataset(path)
+    return open_askable(path)
 
 
 def __getattr__(name: str) -> Any:

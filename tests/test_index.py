@@ -3,6 +3,7 @@
 import json
 import pickle
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -161,6 +162,18 @@ def test_the_index_holds_nothing_that_was_removed(direct):
     index = index_of(direct.out)
     assert len(index) == 9 and index[0]["file"] == "someone/a.jsonl"
     assert not [word for word in ("Zorbatron", "ann@", "Quibble") if word in str(index)]
+
+
+@pytest.mark.parametrize("flow", [{"flow": "curate"}, {"tokenizer": TOKENIZER}])
+def test_a_kept_category_does_not_list_the_dropped_ones(direct, flow):
+    for name, kinds in (("a", ["x", "HERON"]), ("b", ["HERON", "y"])):
+        table = pa.table({"text": documents(2, name), "kind": pa.array(kinds).dictionary_encode()})
+        pq.write_table(table, direct.folder / f"{name}.parquet")
+    steps = [{"keep": {"kind": ["x", "y"]}}]
+    direct.call(sources=["*.parquet"], steps=steps, keep_columns=["text", "kind"], **flow)
+    [path] = direct.out.glob("index/*")
+    kinds = pq.read_table(path, read_dictionary=["kind"])["kind"].combine_chunks()
+    assert sorted(kinds.dictionary.to_pylist()) == sorted(kinds.to_pylist()) == ["x", "y"]
 
 
 @pytest.mark.parametrize("path", ["clean", "clean/**/*.parquet", "clean/*/*", "clean/train"])

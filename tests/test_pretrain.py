@@ -190,7 +190,7 @@ def test_only_what_a_change_touches_is_rebuilt(run, direct):
     assert os.path.samestat(os.stat(direct.out / "train/tokens-00000.npy"), untouched)
     assert built(run(output="elsewhere")) == {"publish": 1}
     shutil.copy(direct.folder / "a.jsonl", direct.folder / "moved.jsonl")
-    assert built(run(sources=["moved.jsonl"])) == {"publish": 1}
+    assert built(run(sources=["moved.jsonl"])) == {"origins": 1, "to_index": 1, "publish": 1}
     assert "tokenize" not in built(run(seed=1, test_fraction=0.1, formats=["hf", "jsonl"]))
     assert built(run(["a new first row", *texts]))["tokenize"] <= 2
     assert read_jsonl(direct.out / "rejected.jsonl")[0]["line"] == 1502

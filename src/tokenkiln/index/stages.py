@@ -165,6 +165,8 @@ class RowsInOrder:
 def to_index(out: Path, rows: ShuffledRows | RowsInOrder, name: str) -> Facts:
     import pyarrow.parquet as pq
 
+    from tokenkiln.records.arrow_types import without_unused
+
     tables = rows.tables()
     first = next(tables)
     # Without Arrow's schema, readers get `source` and `file` as plain strings.
@@ -172,7 +174,9 @@ def to_index(out: Path, rows: ShuffledRows | RowsInOrder, name: str) -> Facts:
     options["use_dictionary"] = [n for n in first.schema.names if n not in ("line", "group")]
     with pq.ParquetWriter(new_file(out, name), first.schema, **options) as writer:
         for table in chain([first], tables):
-            writer.write_table(table.combine_chunks(), _GROUP_ROWS)
+            # A kept column's dictionary may hold the values of rows that were dropped.
+            for batch in table.combine_chunks().to_batches():
+                writer.write_batch(without_unused(batch), _GROUP_ROWS)
     return {}
 
 

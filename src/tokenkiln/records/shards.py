@@ -138,4 +138,4 @@ def _numbers_at(path: Path, positions: Array) -> Array:
         return np.empty(0, np.int64)
     first, count = int(positions.min()), int(np.ptp(positions)) + 1
     data = read_range(path, first * LINE_NUMBER.size, count * LINE_NUMBER.size)
-    return np.frombuffer(data, "<i8")[positions - first]
+    return np.asarray(np.frombuffer(data, "<i8")[positions - first])

@@ -181,6 +181,31 @@ def test_other_weights_are_asked_anew_and_a_moved_server_is_not(direct, llm):
     assert responses(direct) == ["A"] and not moved.calls
 
 
+def test_a_server_that_is_down_gets_no_other_servers_answers(direct, llm):
+    generate(direct, llm, ["a"])
+    with StandIn(whisper) as gone:
+        pass
+    with pytest.raises(TokenkilnError, match="can't be reached"):
+        generate(direct, gone, ["a"])
+
+
+class Loading(StandIn):
+    refusals = 0
+
+    async def _list(self, request):
+        self.refusals -= 1
+        return failure(503, "Loading model") if self.refusals >= 0 else await super()._list(request)
+
+
+def test_a_server_that_is_loading_other_weights_is_waited_for(direct, llm):
+    with Loading() as server:
+        server.listed["root"] = "/models/first"
+        generate(direct, server, ["a"])
+        server.listed["root"], server.script, server.refusals = "/models/second", whisper, 2
+        generate(direct, server, ["a"])
+    assert responses(direct) == ["psst a"]
+
+
 def test_the_answers_of_the_last_release_stay_in_use(direct, llm):
     release = FIXTURES / "release-0.2.0"
     shutil.copytree(release / "answers", direct.workspace / "answers")

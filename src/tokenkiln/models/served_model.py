@@ -61,12 +61,13 @@ def identify(server: Server, answers: Answers) -> tuple[Server, Answers, bool]:
     """The server with its `weights`, the answers of that model, and whether it is a further one.
 
     The models that have had one name are numbered. The first has the answers of releases that
-    didn't tell them apart. A server that isn't up has the model that it last had.
+    didn't tell them apart. A server that isn't up has the model that it last had, or else one
+    with no answers yet.
     """
-    known, weights = answers.models(server.model), describe(server)
+    known, weights = answers.models(server.model), _describe_once_loaded(server)
     here = [model for model in known if server.address in model["addresses"]]
     if weights is None:
-        model = (here or known or [{"number": 0}])[0]
+        model = here[0] if here else {"number": len(known)}
     else:
         same = [model for model in known if model["weights"] == weights]
         if weights == _NOTHING_SAID:  # while the earlier server is still there, this is another
@@ -79,8 +80,21 @@ def identify(server: Server, answers: Answers) -> tuple[Server, Answers, bool]:
                 model_here["addresses"].remove(server.address)
             model["addresses"].append(server.address)
             answers.put_models(server.model, known if same else [*known, model])
-    is_further = bool(known) and model["number"] == len(known)
+    is_further = bool(known and weights) and model["number"] == len(known)
     return replace(server, weights=weights), replace(answers, model=model["number"]), is_further
+
+
+def _describe_once_loaded(server: Server) -> str | None:
+    """A server that is still loading may be loading other weights than it last had."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            return _describe(server)
+        except httpx.HTTPError as error:
+            reply = getattr(error, "response", None)
+            if reply is None or reply.status_code != 503 or time.monotonic() > deadline:
+                return None
+            time.sleep(0.5)
 
 
 def _get(client: httpx.Client, url: str) -> dict[str, Any]:

@@ -81,7 +81,12 @@ class Bucket:
         }
 
     def tag(self, name: str) -> str:
+        bucket, _, key = self._path(name).partition("/")
         with self._explained(), suppress(FileNotFoundError):
+            if self._scheme == "s3":  # `info` would go on to list a missing name as a folder
+                return str(
+                    self._client.call_s3("head_object", Bucket=bucket, Key=key)["ETag"]
+                ).strip('"')
             return _stored(self._client.info(self._path(name))).tag
         return ABSENT
 

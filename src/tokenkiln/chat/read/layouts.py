@@ -130,7 +130,7 @@ def complete(cells: Cells, messages: list[Message]) -> Conversation:
     """Add the row's own system prompt and tools."""
     if len(cells) == 1:
         return Conversation(messages, _tools_in_a_message(cells) or None)
-    if system := _system_text(cells.take("system", cells.find(SYSTEMS))):
+    if system := _system_text(cells.take("system", _system_column(cells))):
         if messages[0]["role"] == SYSTEM:  # most templates take only one
             given, messages = messages[0]["content"], messages[1:]
             is_same = system.strip() == given.strip()
@@ -321,6 +321,17 @@ def _joined_steps(cells: Cells, steps: list[Any]) -> str:
     """TRL's stepwise rows hold an answer as its steps, with a label for each."""
     cells.take("response", "completions")
     return "\n".join(as_text(step, "a step in 'completions'") for step in steps)
+
+
+def _system_column(cells: Cells) -> str | None:
+    """A number there is the id of the system that answered, unless `fields` names the column."""
+    name = cells.find(SYSTEMS)
+    is_id = name and "system" not in cells.named and _is_number(cells[name])
+    return None if is_id else name
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) or (isinstance(value, str) and value.isdecimal())
 
 
 def _system_text(value: Any) -> str:

@@ -14,6 +14,7 @@ ALL_SPLITS, HELD_OUT = "all", "held-out"
 """What `split` may be, beside a split's name. Held out is all but train, or train if no other."""
 DUMP_INDEX = "-multistream-index"
 _ALSO_AMONG_DOCUMENTS = ("text", "csv", "tsv", "json")
+_MOST_NOTES = 3
 _COMPRESSION = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd)$")
 _PAGE_RANGE = re.compile(r"-p[0-9]+p[0-9]+$")  # as in pages-articles1.xml-p1p41242.bz2
 _README = re.compile(r"(?i)(readme|licen[cs]e)(\.\w+)?")
@@ -118,8 +119,9 @@ def data_among(names: Iterable[str], source: Place, *, or_documents: bool = True
 
 
 def _refuse_mixture(data: list[str], documents: list[str]) -> None:
-    """Scripts and notes lie beside a data set, and small tables and lists among documents."""
-    if any(format_of(name) not in _ALSO_AMONG_DOCUMENTS for name in data):
+    """A few scripts and notes lie beside a data set, and small data files among documents."""
+    are_few = len(documents) <= max(len(data), _MOST_NOTES)
+    if are_few and any(format_of(name) not in _ALSO_AMONG_DOCUMENTS for name in data):
         documents = [name for name in documents if format_of(name) not in ("code", "markdown")]
     if data and documents:
         examples = (f"'*{os.path.splitext(names[0])[1]}'" for names in (data, documents))

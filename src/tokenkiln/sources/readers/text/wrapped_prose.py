@@ -4,18 +4,23 @@ import re
 from collections import Counter
 from itertools import pairwise
 
+import regex
+
 from tokenkiln.base.scripts import WIDE
 
-_ENDS_SENTENCE = re.compile(r"[.!?…。！？।؟۔][\"'”’»)\]」』]*$")
+_ENDS_SENTENCE = regex.compile(r"[\p{Sentence_Terminal}…།][\"'”’»)\]」』]*$")
 _ENDS_WITHIN = re.compile(r"\w[.!?।؟۔][\"'”’»)]* +\w|[。！？].")
 _NARROWEST, _WIDEST = 28, 200
 
 
 def has_paragraphs(head: str) -> bool:
-    """Whether a blank line follows a sentence, or parts every line from the next."""
+    """Whether blank lines recur or follow a sentence, or lines are indented as in Chinese books."""
     blocks = [block.strip() for block in re.split(r"\n\s*\n", head.strip())]
-    is_double_spaced = len(blocks) > 2 and not any("\n" in block for block in blocks)
-    return is_double_spaced or any(_ENDS_SENTENCE.search(block[-5:]) for block in blocks[:-1])
+    return (
+        len(blocks) > 2
+        or any(_ENDS_SENTENCE.search(block[-5:]) for block in blocks[:-1])
+        or head.count("\n\u3000") > 1
+    )
 
 
 def is_wrapped(head: str) -> bool:

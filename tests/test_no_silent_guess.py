@@ -1,0 +1,43 @@
+"""Inputs that could be read in two ways: the run names the key, or puts nothing in by a name."""
+
+import pytest
+
+from tests.support import ROOT, read_jsonl, write_jsonl
+from tokenkiln.base.errors import TokenkilnError
+
+CHAT = {"flow": "sft", "tokenizer": ROOT / "examples/data/tiny-tokenizer.json"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Roses are red\nViolets are blue\n\nSugar is sweet\nAnd so are you\n\nThe end\n",
+        "ጨለማ ነበር። ሄድን።\nሌላ።\n\nመጨረሻው መጣ።\n",
+        "第一章\n\u3000\u3000天黑了。我们走了。\n\u3000\u3000结局很快就来了。\n",
+    ],
+    ids=["stanzas", "amharic", "indented"],
+)
+def test_a_book_in_any_script_is_not_cut_into_lines(direct, text):
+    (direct.folder / "a.txt").write_text(text, "utf-8")
+    with pytest.raises(TokenkilnError, match="`text_unit`"):
+        direct.curate("a.txt")
+
+
+def test_a_repositorys_fixture_is_not_its_corpus(direct):
+    write_jsonl(direct.folder / "repo/fixtures/rows.jsonl", ["a"])
+    (direct.folder / "repo/make.py").write_text("x = 1")
+    assert direct.curate("repo") == [{"text": "a"}]
+    for name in "abc":
+        (direct.folder / f"repo/{name}.py").write_text("x = 1")
+    with pytest.raises(TokenkilnError, match="`include`"):
+        direct.curate("repo")
+
+
+@pytest.mark.parametrize("number", [7, "7"])
+@pytest.mark.parametrize(("fields", "first"), [(None, "p"), ({"system": "system"}, "7")])
+def test_a_systems_number_is_a_prompt_only_by_the_recipe(direct, number, fields, first):
+    write_jsonl(direct.folder / "a.jsonl", [{"prompt": "p", "response": "r", "system": number}])
+    source = {"path": "a.jsonl", "fields": fields}
+    direct.call(sources=[source], chat_template="chatml", formats=["jsonl"], **CHAT)
+    [row] = read_jsonl(direct.out / "train/data-00000.jsonl")
+    assert row["messages"][0]["content"] == first

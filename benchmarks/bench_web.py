@@ -24,7 +24,8 @@ from benchmarks.harness import (
 )
 from benchmarks.train_main_text import all_examples, fold_of, read_pages, train, word_f1
 from tokenkiln.web.blocks import read_blocks
-from tokenkiln.web.main_text import MainTextModel, main_text
+from tokenkiln.web.main_text import MainTextModel, main_blocks
+from tokenkiln.web.plain_text import write_text
 from tokenkiln.web.trees import parse_page
 
 PEER = HERE / "peers" / "datatrove_fineweb.py"
@@ -82,7 +83,7 @@ def extraction() -> None:
     rows = []
     for name, extract in [
         ("trafilatura", lambda html: trafilatura.extract(html) or ""),
-        ("tokenkiln", lambda html: main_text(read_blocks(parse_page(html)), model)),
+        ("tokenkiln", lambda html: write_text(main_blocks(read_blocks(parse_page(html)), model))),
     ]:
         started = time.process_time()
         texts = [extract(_whole(page)) for page in held_out]

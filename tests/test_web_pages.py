@@ -36,10 +36,12 @@ SHAPED = """What you need
 Cone | Note | Heat
 6 |  | 1222
 
+```
 def fire(kiln):
     return kiln.heat  # <1300
 
-fire(anagama)"""
+fire(anagama)
+```"""
 COMMENTS = "".join(
     f'<li class="comment"><div class="comment-author"><a href="/u">Reader {n}</a></div>'
     f'<div class="comment-content"><p>Thank you for post {n}! I tried this at home last year, '

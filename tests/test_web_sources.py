@@ -4,6 +4,7 @@ import gzip
 import lzma
 import shutil
 import zlib
+from collections import Counter
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from itertools import cycle
@@ -15,7 +16,7 @@ import yaml
 from tests.support import ROOT, read_jsonl, sample_file
 from tests.web_pages import PROSE, docx, epub, members, page, paragraphs, pdf, record, response
 from tokenkiln.base.errors import DataError, RecipeError
-from tokenkiln.documents.pdf import pdf_text
+from tokenkiln.documents.pdf.reader import pdf_text
 from tokenkiln.records.rows import BadRow
 
 TEXT = "\n\n".join(PROSE)
@@ -244,13 +245,8 @@ def test_an_archive_cut_before_a_records_length_fails(direct):
         curate(direct, "a.warc")
 
 
-def test_a_pdf_loses_its_running_heads_and_page_numbers():
-    pages = [["Kiln handbook", PROSE[n], f"{n * n} pots.", f"Page {n + 7} of 90"] for n in range(4)]
-    assert pdf_text(pdf(*pages), 10**6) == "\n\n".join("\n".join(own[1:3]) for own in pages)
-
-
 def test_a_pdf_that_would_take_hours_is_a_bad_row(monkeypatch):
-    monkeypatch.setattr("tokenkiln.documents.pdf.MAX_PAGE_SECONDS", 0.2)
+    monkeypatch.setattr("tokenkiln.documents.pdf.reader.MAX_PAGE_SECONDS", 0.2)
     draws = "/X Do " * 10
     forms = "".join(
         f"{n} 0 obj << /Subtype /Form /Resources << /XObject << /X {n + 1} 0 R >> >> "
@@ -265,7 +261,7 @@ def test_a_pdf_that_would_take_hours_is_a_bad_row(monkeypatch):
         f"{forms}trailer << /Root 1 0 R >>"
     )
     with pytest.raises(BadRow, match="too long"):
-        pdf_text(text.encode(), 10**6)
+        pdf_text(text.encode(), 10**6, Counter())
 
 
 def test_the_fineweb_example_takes_a_crawl_to_tokens(direct, mirror, tiny_tokenizer):

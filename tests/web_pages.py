@@ -62,10 +62,16 @@ def zipped(files):
     return buffer.getvalue()
 
 
-def docx(body):
-    main = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
+def docx(body, **parts):
+    """`parts` are the insides of styles.xml, numbering.xml and the like."""
+    schemas = "http://schemas.openxmlformats.org"
+    spaces = (
+        f'xmlns:w="{schemas}/wordprocessingml/2006/main" '
+        f'xmlns:m="{schemas}/officeDocument/2006/math"'
+    )
+    parts["document"] = f"<w:body>{body}</w:body>"
     return zipped(
-        {"word/document.xml": f'<w:document xmlns:w="{main}"><w:body>{body}</w:body></w:document>'}
+        {f"word/{name}.xml": f"<w:{name} {spaces}>{xml}</w:{name}>" for name, xml in parts.items()}
     )
 
 
@@ -87,17 +93,20 @@ def epub(chapters):
     return zipped(files)
 
 
-def pdf(*pages):
-    """Each page is a list of lines, or None for a picture."""
+def pdf(*pages, letters=None):
+    """Each page is a list of lines, a stream, or None for a picture. `letters` remaps codes."""
     kids = " ".join(f"{4 + 2 * n} 0 R" for n in range(len(pages)))
     objects = [
         "<< /Type /Catalog /Pages 2 0 R >>",
         f"<< /Type /Pages /Kids [{kids}] /Count {len(pages)} >>",
-        "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>",
+        "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica /Encoding /WinAnsiEncoding "
+        + (f"/ToUnicode {4 + 2 * len(pages)} 0 R >>" if letters else ">>"),
     ]
     for lines in pages:
         stream = "q 500 0 0 700 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID a EI Q"
-        if lines is not None:
+        if isinstance(lines, str):
+            stream = lines
+        elif lines is not None:
             stream = (
                 f"BT /F 11 Tf 14 TL 50 700 Td {' '.join(f'({line}) Tj T*' for line in lines)} ET"
             )
@@ -107,6 +116,10 @@ def pdf(*pages):
             "/Resources << /Font << /F 3 0 R >> >> >>",
             f"<< /Length {len(stream)} >>\nstream\n{stream}\nendstream",
         ]
+    if letters:
+        pairs = (f"<{ord(k):02x}> <{v.encode('utf-16-be').hex()}>" for k, v in letters.items())
+        stream = f"begincmap {len(letters)} beginbfchar {' '.join(pairs)} endbfchar endcmap"
+        objects.append(f"<< /Length {len(stream)} >>\nstream\n{stream}\nendstream")
     text, table = "%PDF-1.4\n", "0000000000 65535 f \n"
     for number, body in enumerate(objects, 1):
         table += f"{len(text):010} 00000 n \n"

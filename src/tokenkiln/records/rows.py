@@ -2,6 +2,7 @@
 
 import base64
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
@@ -40,7 +41,15 @@ class Remark(str):
     __slots__ = ()
 
 
-RawRows = Iterator[tuple[int, Row | bytes | BadRow | Dropped | Remark]]
+@dataclass(frozen=True)
+class Details:
+    """No row, but figures for the summary's `details`, where they add up."""
+
+    topic: str
+    counts: Counter[str]
+
+
+RawRows = Iterator[tuple[int, Row | bytes | BadRow | Dropped | Remark | Details]]
 """What a reader yields: the line on which each row starts, and the row, or its line of JSON."""
 
 

@@ -1,6 +1,7 @@
 """The stage `load`: one file, a section of a large one, or many small ones, to shards."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from tokenkiln.records.cutting import Cut, copy_lines, cut_lines, section_count,
 from tokenkiln.records.ledger import Ledger
 from tokenkiln.records.rows import (
     BadRow,
+    Details,
     Dropped,
     Reading,
     Remark,
@@ -223,6 +225,10 @@ class _Loading:
         for line, row in self.readers[at].rows(path, self.readings[at]):
             if isinstance(row, Remark):
                 self.facts["remarks"] = [*self.facts["remarks"], [at, str(row)]][:_MOST_REMARKS]
+                continue
+            if isinstance(row, Details):
+                details = self.facts.setdefault("details", {})
+                details[row.topic] = dict(Counter(details.get(row.topic)) + row.counts)
                 continue
             number, encoded = (
                 at * FILE_STRIDE + line,

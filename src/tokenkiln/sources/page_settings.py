@@ -2,7 +2,6 @@
 
 from pydantic import Field, field_serializer
 
-from tokenkiln.base.errors import require_extra
 from tokenkiln.base.settings import Location
 from tokenkiln.remote.urls import public_url
 from tokenkiln.sources.place import Place
@@ -29,6 +28,4 @@ class PageSettings(Place):
 
 
 def extraction_of(source: Place) -> Extraction:
-    extractor = source.extractor if isinstance(source, PageSettings) else "main"
-    require_extra("web", "turbohtml", *(["trafilatura"] if extractor == "trafilatura" else []))
-    return Extraction(extractor)
+    return Extraction.installed(source.extractor if isinstance(source, PageSettings) else "main")

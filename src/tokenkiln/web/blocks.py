@@ -1,19 +1,29 @@
 """A page as a run of text blocks, and the elements that hold them."""
 
+import re
 from dataclasses import dataclass, field
 from enum import IntEnum
 
 from turbohtml import Document, Element, Text
 
 from tokenkiln.records.rows import BadRow
-from tokenkiln.web.hints import HIDDEN, TAG_HINTS, named_hints
+from tokenkiln.web.classes import Classes
+from tokenkiln.web.code_blocks import mark_code
+from tokenkiln.web.formulas.markup import FORMULA, mark_delimited, mark_formulas, mark_scripts
+from tokenkiln.web.hints import HIDDEN, HINTS, TAG_HINTS, named_hints
+from tokenkiln.web.list_numbers import BULLET, Numbering
+from tokenkiln.web.pictures import PICTURES, stand_in
+from tokenkiln.web.superscripts import scripted
+from tokenkiln.web.tables import Grid
+from tokenkiln.web.visible import keep_visible
+from tokenkiln.wiki.marks import MISSING
 
 MAX_DEPTH = 500
 _LONGEST_CELL = 1000
 _SHORTEST_MENU = 5  # links
 _LONGEST_ITEM = 4  # blocks; a longer one lays out the page
 _DEEPEST_INDENT = 8
-_SMALL_MENU = 400  # characters
+_SMALL_MENU, _LONGEST_LINK = 400, 60  # characters
 
 
 class Kind(IntEnum):
@@ -27,46 +37,11 @@ class Kind(IntEnum):
     SUBHEADING = 7
 
 
+_BOXES = """address article aside blockquote body caption center details dialog div dl fieldset
+    figcaption figure footer form header hgroup hr legend main menu nav ol section summary table
+    tbody td tfoot th thead tr ul"""
 _KINDS = {
-    **dict.fromkeys(
-        [
-            "address",
-            "article",
-            "aside",
-            "blockquote",
-            "body",
-            "caption",
-            "center",
-            "details",
-            "dialog",
-            "div",
-            "dl",
-            "fieldset",
-            "figcaption",
-            "figure",
-            "footer",
-            "form",
-            "header",
-            "hgroup",
-            "hr",
-            "legend",
-            "main",
-            "menu",
-            "nav",
-            "ol",
-            "section",
-            "summary",
-            "table",
-            "tbody",
-            "td",
-            "tfoot",
-            "th",
-            "thead",
-            "tr",
-            "ul",
-        ],
-        Kind.OTHER,
-    ),
+    **dict.fromkeys(_BOXES.split(), Kind.OTHER),
     **dict.fromkeys(("li", "dt", "dd"), Kind.ITEM),
     **dict.fromkeys(("h4", "h5", "h6"), Kind.SUBHEADING),
     "p": Kind.PARAGRAPH,
@@ -80,26 +55,27 @@ _HEADINGS = frozenset(f"h{level}" for level in range(1, 7))
 _SHAPING = frozenset(("ul", "ol", "dl", "li", "table", "tr", "pre"))
 _EMPHASIS = frozenset(("em", "i", "small"))
 _STRONG = frozenset(("b", "strong"))
+_SPECIAL = frozenset(("br", "sup", "sub", "del", "s", "strike", FORMULA, *PICTURES))
+_UNSEEN_ALONE = PICTURES - {"input"}
 _NO_TEXT = (
-    "script,style,template,svg,select,textarea,iframe,object,canvas,audio,video,noembed,noframes,"
-    "datalist,rt,rp,annotation,annotation-xml,img,input,source,link,meta,title,"
-    ".katex-html,a.headerlink,.mw-editsection"  # a formula's second copy, and links beside headings
+    "script,style,template,textarea,iframe,audio,video,noembed,noframes,datalist,rt,rp,source,link,"
+    "meta,title,option,path,g,defs,symbol,use"
 )
 _MENUS = (
     "nav,footer:not(blockquote>*),[role=navigation],[role=contentinfo],[role=menu],[role=dialog],"
     "ul[class*=menu],ul[class*=navbar],header ul,#footer,#header ul,"
-    + ",".join(
-        f"div[{attribute}*=cookie-{word}]"
-        for attribute in ("class", "id")
-        for word in ("banner", "notice", "consent", "law")
+    "div:is([class*=cookie-],[id*=cookie-]):is({})".format(
+        ",".join(
+            f"[{attribute}*=cookie-{word}]"
+            for attribute in ("class", "id")
+            for word in ("banner", "notice", "consent", "law")
+        )
     )
 )
-_HIDDEN = (
-    '[hidden],[aria-hidden=true],[style*="display:none"],[style*="display: none"],'
-    '[style*="visibility:hidden"],[style*="visibility: hidden"]'
-)
 _ARTICLE = 'meta[property="og:type"][content=article],meta[property="article:published_time"]'
-_POST = ".hentry,.entry-content,[itemprop=articleBody]"
+_POSTS = ("hentry", "entry-content")
+_NOTE_MARK = re.compile(r"[\[(]?(?:\d{1,4}|[*†‡§¶#◊]+|[a-z]|[ivx]+|note \d+)[\])]?|[\d\s,;–\[\]-]+")
+_UNNUMBERED = sum(1 << HINTS.index(hint) for hint in ("comments", "card", "article", "product"))
 _INVISIBLE = " \n\u200b\u200c\u200d\u200e\u200f"
 _BREAK = "\0"  # the parser leaves none in a text
 
@@ -119,12 +95,15 @@ class Block:
     """What precedes it in a list."""
     group: int = 0
     """The same for the blocks of one list or table, and 0 outside any."""
+    is_exact: bool = False
+    """Whether it holds a formula, or is a row under headings. The model has seen few of either."""
 
 
 @dataclass
 class Page:
     title: str = ""
     description: str = ""
+    language: str | None = None
     is_article: bool = False
     """Whether its metadata call it one."""
     is_post: bool = False
@@ -135,40 +114,60 @@ class Page:
     with the elements of its tag and class. Inner ones come first, and a wrapper is merged with the
     element that it wraps."""
 
+    def has_linked_prose(self) -> bool:
+        """Whether a whole paragraph is a link, as after one that was never closed."""
+        return any(
+            block.linked > _LONGEST_LINK
+            and block.kind < Kind.TITLE
+            and (block.text[-1] in ".!?。" or block.linked > 3 * _LONGEST_LINK)
+            for block in self.blocks
+        )
+
 
 def read_blocks(document: Document, *, with_menus: bool = False) -> Page:
     """Takes the tree apart as it goes."""
-    title = document.select_one("title")
+    title, root = document.select_one("title"), document.select_one("html")
     about = document.select_one('meta[name=description],meta[property="og:description"]')
     page = Page(title.text if title else "", (about and about.attr("content")) or "")
-    page.is_article, page.is_post = (
-        bool(document.select_one(selector)) for selector in (_ARTICLE, _POST)
-    )
-    if body := document.select_one("body"):
-        body.remove(_NO_TEXT)
-        if not with_menus:
-            _remove_menus(body)
-        walker = _Walker(page, _attribute_hints(body))
-        walker.walk(body, Kind.OTHER, 0)
-        walker.end_block(Kind.OTHER)
-        page.boxes.append((0, len(page.blocks), 0, 0))
+    page.language = ((root and root.attr("lang")) or "").partition("-")[0].lower() or None
+    page.is_article = bool(document.select_one(_ARTICLE))
+    if not (body := document.select_one("body")):
+        return page
+    has_scripts, is_typeset = mark_scripts(document)
+    body.remove(_NO_TEXT)
+    text = body.text
+    if not with_menus:
+        _remove_menus(body, len(text))
+    classes = Classes(body)
+    page.is_post = classes.has(_POSTS) or bool(body.select_one("[itemprop=articleBody]"))
+    has_formulas = mark_formulas(body, classes) or has_scripts
+    folded = keep_visible(body, classes)
+    mark_code(body, classes)
+    has_formulas |= mark_delimited(body, text, is_typeset=is_typeset)
+    walker = _Walker(page, _attribute_hints(body, folded))
+    walker.walk(body, Kind.OTHER, 0)
+    walker.end_block(Kind.OTHER)
+    page.boxes.append((0, len(page.blocks), 0, 0))
+    if has_formulas:
+        for block in page.blocks:
+            block.is_exact |= "$" in block.text or MISSING in block.text
     return page
 
 
-def _remove_menus(body: Element) -> None:
+def _remove_menus(body: Element, characters: int) -> None:
     """Menus are half of a page's elements, so it pays to spare the model the plainest ones."""
     # An element that was never closed holds the rest of the page.
-    most = max(len(body.text) // 2, _SMALL_MENU)
+    most = max(characters // 2, _SMALL_MENU)
     for node in body.select(_MENUS):
-        if not node.parent or node.select_one("h1,main,article"):
+        if not node.closest("body") or node.select_one("h1,main,article"):
             continue
         if (node.tag != "ul" or node.select_one("a")) and len(node.text) < most:
             node.extract()
 
 
-def _attribute_hints(body: Element) -> dict[Element, int]:
+def _attribute_hints(body: Element, folded: list[Element]) -> dict[Element, int]:
     """Few elements have any of these, so they are looked up for all at once."""
-    hints = dict.fromkeys(body.select(_HIDDEN), HIDDEN)
+    hints = dict.fromkeys([*folded, *body.select("[aria-hidden=true]:not(svg)")], HIDDEN)
     for attribute in ("id", "role", "itemprop"):
         for node in body.select(f"[{attribute}]"):
             names = node.attr(attribute) or ""
@@ -193,12 +192,13 @@ class _Walker:
         """The inline elements of the open block, each with its range of the pieces."""
         self.styles: dict[tuple[str, str | None], tuple[int, int]] = {}
         self.in_link = self.in_code = self.lists = self.group = self.groups = 0
+        self.grid, self.is_data = Grid(), False
 
     def walk(self, parent: Element, kind: Kind, depth: int) -> None:
         if depth > MAX_DEPTH:
             raise BadRow(f"the page is nested over {MAX_DEPTH} elements deep; flatten it")
         pieces, blocks, spans, in_code = self.pieces, self.blocks, self.spans, self.in_code
-        number = 0
+        numbering = None
         for node in parent:
             if type(node) is Text:
                 text = node.data
@@ -209,10 +209,22 @@ class _Walker:
                 continue
             kind_of_tag = _KINDS.get(tag := node.tag)
             if kind_of_tag is None or in_code:
-                if tag == "br":
-                    self._break_line(kind)
+                if tag in _SPECIAL:
+                    if pieces or tag not in _UNSEEN_ALONE:
+                        self._add_special(node, tag, kind, depth)
                     continue
-                if kind_of_tag is None and not len(node):
+                if kind_of_tag is not None:  # a line of highlighted code
+                    self._end_line()
+                    self.walk(node, kind, depth + 1)
+                    self._end_line()
+                    continue
+                if not (children := len(node)):
+                    continue
+                if children == 1 and type(child := node[0]) is Text and tag != "a":  # as most are
+                    text = child.data
+                    if pieces or in_code or not text.isspace():
+                        spans.append((len(pieces), len(pieces) + 1, tag, node))
+                        pieces.append(text)
                     continue
                 if tag == "a" and node.attr("href") is None and _is_anchor(node):
                     tag = "span"
@@ -221,8 +233,6 @@ class _Walker:
                     pieces.append(" ")
                 self.in_link += is_link
                 self.walk(node, kind, depth + 1)
-                if kind_of_tag is not None and pieces and not pieces[-1].endswith("\n"):
-                    pieces.append("\n")  # a line of highlighted code
                 if len(blocks) > first:
                     self.end_block(kind)
                     self._add_box(node, tag, first)
@@ -237,29 +247,62 @@ class _Walker:
                 self.walk(node, inner, depth + 1)
                 if pieces:
                     self.end_block(inner)
+            elif tag == "tr":
+                self._add_row(node, inner, depth + 1)
             else:
-                boxes, group, is_list = len(self.boxes), self.group, tag == "ul" or tag == "ol"
+                group, is_data, is_list = self.group, self.is_data, tag == "ul" or tag == "ol"
                 if tag == "table" or (not self.lists and (is_list or tag == "dl")):
                     self.group = self.groups = self.groups + 1
+                if tag == "table":
+                    self.is_data = _holds_data(node)
                 self.in_code, self.lists = kind_of_tag is _CODE, self.lists + is_list
                 self.walk(node, inner, depth + 1)
                 if pieces:
                     self.end_block(inner)
                 self.in_code, self.lists = False, self.lists - is_list
-                number += tag == "li"
-                if len(blocks) > first and tag == "li":
-                    self._mark_item(parent, number, first)
-                elif len(blocks) > first and tag == "tr":
-                    self._join_row(node, first, boxes)
-                self.group = group
+                if tag == "li":
+                    numbering = numbering or Numbering(parent)
+                    marker = numbering.marker(node)
+                    if len(blocks) > first:
+                        self._mark_item(node, marker, first)
+                self.group, self.is_data = group, is_data
             if len(blocks) > first:
                 self._add_box(node, tag, first)
+
+    def _add_special(self, node: Element, tag: str, kind: Kind, depth: int) -> None:
+        pieces = self.pieces
+        if tag == "br":
+            self._break_line(kind)
+        elif tag in PICTURES:
+            if not self.in_code and (text := stand_in(node, tag, pieces)):
+                pieces.append(text)
+        elif tag == FORMULA:
+            if node.attr("display") is not None and not self.in_code:
+                pieces += _BREAK, node.text, _BREAK + " "  # which a <br> doesn't make a paragraph
+            else:
+                pieces.append(" " * bool(pieces and pieces[-1].endswith("$")) + node.text)
+        elif tag not in ("sup", "sub") or not _is_note_mark(node):
+            first, start, spans = len(self.blocks), len(pieces), len(self.spans)
+            self.walk(node, kind, depth + 1)
+            if len(self.blocks) > first or _BREAK in (text := "".join(pieces[start:])):
+                return
+            if tag in ("sup", "sub"):
+                before = pieces[start - 1] if 0 < start <= len(pieces) else ""
+                pieces[start:] = [scripted(text, before, is_raised=tag == "sup")]
+                del self.spans[spans:]
+            elif text[-1:].isdigit():  # a price that is struck out, before the new one
+                pieces.append(" ")
+
+    def _end_line(self) -> None:
+        if self.pieces and not self.pieces[-1].endswith(("\n", _BREAK)):
+            self.pieces.append("\n")
 
     def end_block(self, kind: Kind) -> None:
         pieces, spans = self.pieces, self.spans
         text = "".join(pieces)
         if kind is _CODE:
-            text = text.replace(_BREAK, "\n").replace("\xa0", " ").rstrip().lstrip("\n")
+            text = text.replace(_BREAK, "\n").replace("\xa0", " ").rstrip()
+            text = text[text.rfind("\n", 0, len(text) - len(text.lstrip())) + 1 :]
         elif _BREAK in text:
             lines = (" ".join(line.split()) for line in text.split(_BREAK))
             text = "\n".join(filter(None, lines))
@@ -269,7 +312,7 @@ class _Walker:
             text = text.replace("\xad", "").replace("\ufeff", "")
         if text.strip(_INVISIBLE):
             linked = strong = emphasised = links = hints = 0
-            for start, end, tag, node in spans:
+            for start, end, tag, node in spans if kind is not _CODE else ():
                 size = len("".join(pieces[start:end]).strip())
                 if tag == "a":
                     linked, links = linked + size, links + 1
@@ -318,44 +361,59 @@ class _Walker:
         else:
             boxes.append((first, end, hints, style))
 
-    def _mark_item(self, parent: Element, number: int, first: int) -> None:
+    def _mark_item(self, item: Element, marker: str, first: int) -> None:
         head = self.blocks[first]
-        if head.marker or (head.kind is not Kind.ITEM and len(self.blocks) - first > _LONGEST_ITEM):
-            return
-        if head.kind <= Kind.ITEM:
-            start = parent.attr("start") or ""
-            number += int(start) - 1 if start.isdecimal() and len(start) < 10 else 0
-            indent = "  " * min(self.lists - 1, _DEEPEST_INDENT)
-            head.marker = f"{indent}{number}. " if parent.tag == "ol" else f"{indent}- "
-            head.group = self.group
+        is_long = head.kind is not _ITEM and len(self.blocks) - first > _LONGEST_ITEM
+        is_plain = head.kind <= _ITEM and not is_long
+        # A style sheet hides the numbers of comments and of cards.
+        is_counted = marker != BULLET and not named_hints(item.attr("class") or "") & _UNNUMBERED
+        if marker and not head.marker and (is_plain or is_counted):
+            head.marker = f"{'  ' * min(self.lists - 1, _DEEPEST_INDENT)}{marker} "
+            head.group = self.group if is_plain else head.group
 
-    def _join_row(self, row: Element, first: int, boxes: int) -> None:
-        """A row of short cells becomes one block. Empty cells keep their places."""
-        within = self.blocks[first:]
-        cells = [cell for cell in row.children if type(cell) is Element]
-        if any(map(_lays_out_a_page, within)) or len(within) > 2 * len(cells) or len(cells) < 2:
-            return
-        ranges = iter(self._outermost(boxes))
-        texts = []
+    def _add_row(self, row: Element, kind: Kind, depth: int) -> None:
+        """A row of data becomes one block. Empty cells keep their places."""
+        blocks, first, boxes = self.blocks, len(self.blocks), len(self.boxes)
+        cells, texts = [cell for cell in row if type(cell) is Element], []
         for cell in cells:
-            start, end = next(ranges, (0, 0)) if cell.text.strip() else (0, 0)
-            texts.append(" ".join(" ".join(b.text for b in self.blocks[start:end]).split()))
-        if next(ranges, None):
+            start = len(blocks)
+            self.walk(cell, kind, depth + 1)
+            if self.pieces:
+                self.end_block(kind)
+            if len(blocks) > start:
+                self._add_box(cell, cell.tag, start)
+            texts.append(blocks[start:])
+        within = blocks[first:]
+        if self.is_data:
+            is_layout = any(block.kind is _CODE and "\n" in block.text for block in within)
+        else:
+            is_layout = len(within) > 2 * len(cells) or any(map(_lays_out_a_page, within))
+        words = [""] * len(cells) if is_layout else list(map(_in_one_line, texts))
+        line = self.grid.line(row, cells, words)
+        if is_layout or not within:
             return
-        joined = Block(" | ".join(texts).strip(), Kind.ROW, 0, 0, 0, 0, 0, "", self.group)
+        if len(line) < 2:
+            if len(within) == 1 and self.is_data and within[0].kind < _CODE:
+                within[0].group = self.group
+            return
+        joined = Block(" | ".join(line).strip(), Kind.ROW, 0, 0, 0, 0, 0, "", self.group)
+        joined.is_exact = self.is_data
         for block in within:
             joined.linked += block.linked
             joined.strong += block.strong
             joined.links += block.links
-        self.blocks[first:] = [joined]
+        blocks[first:] = [joined]
         del self.boxes[boxes:]
 
-    def _outermost(self, since: int) -> list[tuple[int, int]]:
-        ranges: list[tuple[int, int]] = []
-        for first, end, _, _ in reversed(self.boxes[since:]):
-            if not ranges or end <= ranges[-1][0]:
-                ranges.append((first, end))
-        return ranges[::-1]
+
+def _in_one_line(cell: list[Block]) -> str:
+    return " ".join(block.marker.lstrip() + block.text for block in cell).replace("\n", " ")
+
+
+def _holds_data(table: Element) -> bool:
+    """Headings say so, unless it holds what only a page does."""
+    has_headings = table.attr("role") == "table" or table.select_one("th,thead")
+    return bool(has_headings) and not table.select_one("h1,h2,form,table")
 
 
 def _lays_out_a_page(cell: Block) -> bool:
@@ -364,14 +422,10 @@ def _lays_out_a_page(cell: Block) -> bool:
     return is_menu or len(cell.text) > _LONGEST_CELL or cell.kind >= Kind.ROW
 
 
-def write_text(blocks: list[Block]) -> str:
-    """An empty line parts paragraphs. A list's items and a table's rows are a line each."""
-    parts, group = [], 0
-    for block in blocks:
-        parts += [
-            "\n" if block.group and block.group == group else "\n\n",
-            block.marker,
-            block.text,
-        ]
-        group = block.group
-    return "".join(parts[1:])
+def _is_note_mark(script: Element) -> bool:
+    """A raised number that links to a place in a page."""
+    link = script.select_one("a") or script.closest("a")
+    if not link or "#" not in (link.attr("href") or "") or script.tag == "sub":
+        return False
+    text = script.text.strip()
+    return bool(_NOTE_MARK.fullmatch(text) and len(link.text.strip()) <= len(text) + 2)

@@ -1,14 +1,18 @@
 """From a page's bytes to its text, by the extractor that a source chose."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
+from tokenkiln.base.errors import require_extra
 from tokenkiln.records.rows import BadRow, Dropped
 from tokenkiln.store.keys import Versioned
 
 Extractor = Literal["main", "trafilatura", "whole"]
 NOT_HTML, NO_MAIN_TEXT = "not_html", "no_main_text"
+TOPIC = "extraction"
+"""Of the summary's details."""
 MAX_TRAFILATURA_TAGS = 20_000  # its time grows with their square
 _STUB = 200  # characters, such as a title and a plea to turn JavaScript on
 _SIGNATURES = (b"%PDF-", b"PK\x03\x04", b"\x89PNG", b"GIF8", b"\xff\xd8\xff", b"\x1f\x8b")
@@ -17,27 +21,45 @@ _CONTROL = re.compile(rb"[\x01-\x08\x0e-\x1a]")
 
 @dataclass(frozen=True)
 class Extraction(Versioned):
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     """Raise it with any change to the blocks, the features or the model."""
-    libraries = ("turbohtml", "trafilatura")
+    libraries = ("turbohtml", "trafilatura", "sentencex")
     extractor: Extractor = "main"
 
-    def text(self, html: bytes | str, charset: str | None = None) -> str:
-        """Raises Dropped for a page that has none, and BadRow for one past a limit."""
-        from tokenkiln.web.blocks import read_blocks, write_text
-        from tokenkiln.web.main_text import main_text
-        from tokenkiln.web.trees import described_article, parse_page
+    @classmethod
+    def installed(cls, extractor: Extractor) -> Self:
+        """Fails with the install command if its libraries are missing."""
+        require_extra("web", "turbohtml", *(["trafilatura"] if extractor == "trafilatura" else []))
+        return cls(extractor)
+
+    def text(
+        self, html: bytes | str, charset: str | None = None, counts: Counter[str] | None = None
+    ) -> str:
+        """Raises Dropped for a page that has none, and BadRow for one past a limit.
+
+        What it leaves out of the text is added to `counts`.
+        """
+        from tokenkiln.web.blocks import read_blocks
+        from tokenkiln.web.main_text import main_blocks
+        from tokenkiln.web.plain_text import write_text
+        from tokenkiln.web.trees import described_article, parse_page, without_open_links
 
         if isinstance(html, bytes) and is_binary(html):
             raise Dropped(NOT_HTML)
         document = parse_page(html, charset)
         if self.extractor == "main":
-            described = described_article(document)
-            text = main_text(read_blocks(document))
-            if len(text) < min(_STUB, len(described) // 2):
-                text = write_text(read_blocks(parse_page(described)).blocks)
+            described, page = described_article(document), read_blocks(document)
+            if page.has_linked_prose():
+                source = html.encode(errors="replace") if isinstance(html, str) else html
+                if (mended := without_open_links(source)) != source:
+                    page = read_blocks(parse_page(mended, charset))
+            blocks = main_blocks(page)
+            if sum(len(block.text) for block in blocks) < min(_STUB, len(described) // 2):
+                blocks = read_blocks(parse_page(described)).blocks
+            text = write_text(blocks, page.language, counts)
         elif self.extractor == "whole":
-            text = write_text(read_blocks(document, with_menus=True).blocks)
+            page = read_blocks(document, with_menus=True)
+            text = write_text(page.blocks, page.language, counts)
         else:
             import trafilatura
 
@@ -52,6 +74,11 @@ class Extraction(Versioned):
         if not text:
             raise Dropped(NO_MAIN_TEXT)
         return text
+
+
+def details_of(counts: Counter[str]) -> dict[str, Any]:
+    """What was left out, for the summary."""
+    return {TOPIC: dict(sorted(counts.items()))} if counts else {}
 
 
 def is_binary(data: bytes) -> bool:

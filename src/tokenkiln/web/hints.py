@@ -55,8 +55,10 @@ HIDDEN = 1 << HINTS.index("hidden")
 TAG_HINTS = {tag: 1 << HINTS.index(hint) for hint, tags in _TAGGED.items() for tag in tags.split()}
 
 _PATTERNS = [re.compile(pattern) for pattern in _NAMED.values()]
+_ANY = re.compile("|".join(_NAMED.values()))
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_PAIRS = re.compile(r"\b[a-z]+ (?:body|content|text|bar|up|in|only|none|reader|output|title)\b")
+_ENDS_A_PAIR = re.compile(r" (?:body|content|text|bar|up|in|only|none|reader|output|title)\b")
+_PAIRS = re.compile(rf"\b[a-z]+{_ENDS_A_PAIR.pattern}")
 # States and utility classes, which mention a purpose without having it.
 _SAYS_NOTHING = re.compile(
     r"(has|no|with|is|tag|category|format|status|bg|font|items|justify)-"
@@ -83,11 +85,16 @@ def _of_name(name: str) -> int:
     if _SAYS_NOTHING.match(name):
         return 0
     words, hints = " ".join(_WORDS.findall(name)).lower(), 0
-    for word in (*words.split(), *_PAIRS.findall(words)):
+    for word in words.split():
         hints |= _of_word(word)
+    if _ENDS_A_PAIR.search(words):
+        for pair in _PAIRS.findall(words):
+            hints |= _of_word(pair)
     return hints
 
 
 @lru_cache(maxsize=2**15)
 def _of_word(word: str) -> int:
+    if not _ANY.search(word):
+        return 0
     return sum(1 << bit for bit, pattern in enumerate(_PATTERNS) if pattern.search(word))

@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 
 from tokenkiln.records.ragged import Array
-from tokenkiln.web.blocks import Block, Kind, Page, write_text
+from tokenkiln.web.blocks import Block, Kind, Page
 from tokenkiln.web.features import Layout, block_features, context_features
 from tokenkiln.web.forest import Forest
 from tokenkiln.web.hints import HINTS
@@ -21,6 +21,7 @@ _LEAST_CHANCE = 0.15
 _ARTICLE_SIZES, _NEEDED_CHANCES = (300, 1200, 2000), (0.6, 0.6, 0.9)
 _COMMENTS = 1 << HINTS.index("comments")
 _SOME_TEXT, _SHORTEST_TEXT = 100, 150
+_NEAR = 2  # blocks, such as a heading and a caption
 _LONG_REPEAT = 60  # characters; a page often holds its text twice, for two sizes of screen
 
 
@@ -48,12 +49,12 @@ def shipped_model() -> MainTextModel:
     return MainTextModel.of(orjson.loads(files(__package__).joinpath(MODEL_FILE).read_bytes()))
 
 
-def main_text(page: Page, model: MainTextModel | None = None) -> str:
+def main_blocks(page: Page, model: MainTextModel | None = None) -> list[Block]:
     if not page.blocks:
-        return ""
+        return []
     layout = Layout(page)
     chances = (model or shipped_model()).chances(layout, block_features(layout))
-    return write_text(chosen_blocks(layout, chances))
+    return chosen_blocks(layout, chances)
 
 
 def chosen_blocks(layout: Layout, chances: Array) -> list[Block]:
@@ -69,7 +70,8 @@ def chosen_blocks(layout: Layout, chances: Array) -> list[Block]:
     chosen, seen = [], set()
     for at in np.flatnonzero(is_kept).tolist():
         block = layout.page.blocks[at]
-        if len(block.text) < _LONG_REPEAT or block.kind is Kind.CODE or block.text not in seen:
+        may_repeat = block.kind in (Kind.CODE, Kind.ROW) or block.is_exact
+        if len(block.text) < _LONG_REPEAT or may_repeat or block.text not in seen:
             chosen.append(block)
             seen.add(block.text)
     return chosen
@@ -105,7 +107,7 @@ def _needed_by_comments(layout: Layout, chances: Array) -> Array:
 
 
 def _made_whole(layout: Layout, chances: Array, threshold: Array) -> Array:
-    """A list or a table stays or goes as one. Code amid the text stays, and so does its title."""
+    """A list or a table stays or goes as one. Code, formulas and data amid the text stay."""
     groups = np.array([block.group for block in layout.page.blocks])
     if groups.any():
         numbered = np.unique(groups, return_inverse=True)[1]
@@ -116,7 +118,26 @@ def _made_whole(layout: Layout, chances: Array, threshold: Array) -> Array:
     is_kept: Array = chances >= threshold
     holds_text = (np.bincount(layout.holder, is_kept * layout.size) > _SOME_TEXT)[layout.holder]
     is_plain = layout.linked < 0.3
-    is_kept |= (layout.kind == Kind.CODE) & (holds_text | (chances > _LEAST_CHANCE))
+    is_exact = np.array([block.is_exact for block in layout.page.blocks])
+    if (is_exact := is_exact | (layout.kind == Kind.CODE)).any():
+        is_near = holds_text | (chances > _LEAST_CHANCE)
+        is_kept |= is_exact & (
+            (is_near & (layout.kind != Kind.ROW)) | _amid(layout, is_kept, is_exact, groups)
+        )
     introduces = np.append(is_kept[1:] & (layout.holder[1:] == layout.holder[:-1]), False)
     is_kept |= (layout.kind >= Kind.TITLE) & introduces & is_plain
     return is_kept
+
+
+def _amid(layout: Layout, is_kept: Array, is_exact: Array, groups: Array) -> Array:
+    """Whether kept prose comes shortly before each block, past any code, formulas and rows.
+
+    A table of links needs some after it too, or it leads elsewhere.
+    """
+    steps, is_prose = np.cumsum(~is_exact), is_kept & (layout.linked < 0.5)
+    last = np.maximum.accumulate(np.where(is_prose, steps, -_NEAR - 1))
+    links = np.bincount(groups, layout.linked * layout.size) > 0.2 * np.bincount(
+        groups, layout.size
+    )
+    is_last = np.cumsum(is_prose) == is_prose.sum()
+    return np.asarray((steps - last <= _NEAR) & ~(links[groups] & (groups > 0) & is_last))

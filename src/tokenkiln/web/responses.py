@@ -15,7 +15,8 @@ from tokenkiln.records.shards import LINE_NUMBER
 from tokenkiln.store.stages import Facts, stage
 from tokenkiln.store.workspace import changed_while_reading
 from tokenkiln.web.archives import ArchiveSpan
-from tokenkiln.web.extraction import NO_MAIN_TEXT, NOT_HTML, Extraction, is_binary
+from tokenkiln.web.extraction import NO_MAIN_TEXT, NOT_HTML, Extraction, details_of, is_binary
+from tokenkiln.web.missing import Counts
 from tokenkiln.web.trees import MAX_PAGE_BYTES, page_too_large
 
 PAGES, RECORD_NUMBERS = "pages.jsonl", "records.bin"
@@ -28,17 +29,18 @@ _GZIP_OR_ZLIB, _BARE_DEFLATE = 32 + zlib.MAX_WBITS, -zlib.MAX_WBITS
 _CHARSET = re.compile(r"""(?i)charset\s*=\s*["']?([\w.:-]+)""")
 
 
-@stage("extract", version=3, cost="small", libraries=("fastwarc",))
+@stage("extract", version=4, cost="small", libraries=("fastwarc",))
 def extract(out: Path, span: ArchiveSpan, extraction: Extraction, max_record_bytes: int) -> Facts:
     """The ledger indexes a record by its number in the file."""
     ledger, truncated = Ledger(out), 0
+    counts = Counts()
     try:
         with (out / PAGES).open("wb") as pages, (out / RECORD_NUMBERS).open("wb") as numbers:
             for number, record in span.pages():
                 ledger.read += 1
                 row = _described(record)
                 try:
-                    line = orjson.dumps(row | {"text": _text(record, extraction)})
+                    line = orjson.dumps(row | {"text": _text(record, extraction, counts)})
                     if len(line) > max_record_bytes:
                         raise too_large(max_record_bytes)
                 except BadRow as bad:
@@ -54,7 +56,8 @@ def extract(out: Path, span: ArchiveSpan, extraction: Extraction, max_record_byt
     finally:
         if not span.is_unchanged():
             raise changed_while_reading(span.path)
-    return ledger.close() | {"details": {"truncated_by_crawler": truncated} if truncated else {}}
+    details = details_of(counts) | ({"truncated_by_crawler": truncated} if truncated else {})
+    return ledger.close() | {"details": details}
 
 
 def _described(record: WarcRecord) -> Row:
@@ -67,9 +70,9 @@ def _described(record: WarcRecord) -> Row:
     }
 
 
-def _text(record: WarcRecord, extraction: Extraction) -> str:
+def _text(record: WarcRecord, extraction: Extraction, counts: Counts) -> str:
     if record.headers.get("WARC-Type") == "response":
-        return extraction.text(*_html(record))
+        return extraction.text(*_html(record), counts)
     declared = (record.headers.get("Content-Type") or "text/").lower()
     is_resource = record.headers.get("WARC-Type") == "resource"
     if not declared.startswith(_HTML_TYPES if is_resource else "text/"):
@@ -77,7 +80,7 @@ def _text(record: WarcRecord, extraction: Extraction) -> str:
     if record.content_length > MAX_PAGE_BYTES:
         raise page_too_large()
     if is_resource:
-        return extraction.text(record.reader.read(), _charset(declared))
+        return extraction.text(record.reader.read(), _charset(declared), counts)
     if not (text := record.reader.read().decode(errors="replace").strip()):
         raise Dropped(NO_MAIN_TEXT)
     return text

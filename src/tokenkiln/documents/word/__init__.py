@@ -1,0 +1,1 @@
+"""Word files to HTML, which becomes text as a whole page does."""

@@ -1,0 +1,1 @@
+"""A page's formulas as LaTeX."""

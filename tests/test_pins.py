@@ -155,6 +155,7 @@ STEP_CASES = {
     "dedup-substrings": {"dedup": {"method": "substrings", "min_words": 20}},
     "dedup-semantic": {"dedup": {"method": "semantic", "embeddings": "vector"}},
     "embed": {"embed": MINILM},
+    "extract": {"extract": {"of": "text", "extractor": "whole"}},
     "fineweb": "fineweb",
     "generate": {"generate": {"model": MODEL, "prompt": "{{ text }}", "samples": 2}},
     "gopher": "gopher",

@@ -1,6 +1,7 @@
 """`tokenkiln.run` and its kin, on tables in memory, from a script and from a notebook."""
 
 import gc
+import re
 import subprocess
 import sys
 from unittest.mock import patch
@@ -10,7 +11,8 @@ import pyarrow as pa
 import pytest
 
 import tokenkiln
-from tests.support import read_jsonl, without_server, write_jsonl
+from tests.chat_support import chat
+from tests.support import ROOT, read_jsonl, without_server, write_jsonl
 from tokenkiln import RecipeError
 from tokenkiln.flows import CurateRecipe
 
@@ -125,6 +127,10 @@ def test_plan_try_and_diff_are_functions(run, tmp_path):
     run(recipe)
     planned = tokenkiln.plan(recipe, workspace="workspace")
     assert {stage.built for stage in planned.stages.values()} == {0}
+    run(curate([*ROWS[:2], {"id": 4, "text": "four"}], output="next"))
+    for _ in range(2):  # no module that it imports takes its name
+        comparison = tokenkiln.diff("out", tokenkiln.open("next"))
+        assert (comparison.came, comparison.went, comparison.same) == (1, 0, 2)
 
 
 def test_the_package_imports_neither_prefect_nor_pandas_until_they_are_needed():
@@ -164,3 +170,24 @@ tokenkiln.run(recipe, workspace="workspace", workers=1)
     assert "jobs: 0 built" in cached.data["text/html"] and "<table>" in shown.data["text/html"]
     assert texts.data["text/plain"] == "['ONE', 'TWO']"
     assert "is up to date" in planned[0].text
+
+
+def test_the_manuals_page_runs(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKENKILN_HOME", str(tmp_path))
+    page, names = (ROOT / "docs" / "python.md").read_text(), {"__name__": "__main__"}
+    exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", page)), names)
+    assert (names["trial"].records.kept, names["comparison"].same) == (2, 1)
+
+
+def test_a_table_serves_wherever_a_source_does(run, tiny_tokenizer):
+    chats = pd.DataFrame([chat("Is the kiln hot?", "Yes."), chat("Is the clay dry?", "No.")])
+    question = "Which of these glazes melts at the lowest heat in a wood kiln?"
+    recipe = {"flow": "curriculum", "sources": [[{"text": question}, *ROWS]], "output": "out"}
+    recipe |= {"conversations": [chats], "decontaminate": [pd.DataFrame({"text": [question]})]}
+    summary = run(recipe | {"tokenizer": tiny_tokenizer, "chat_template": "chatml"})
+    assert {name: split["records"] for name, split in summary.splits.items()} == {
+        "pretrain/train": 3,
+        "sft/train": 2,
+    }
+    frame = tokenkiln.open("out")["sft/train"].to_pandas()
+    assert list(frame) == ["input_ids", "assistant_masks"]

@@ -157,6 +157,7 @@ tokenkiln.run(recipe, workspace="workspace", workers=1)
     again = "summary = tokenkiln.run(recipe, workspace='workspace', workers=1)"
     rows = "list(tokenkiln.open('<b>out')['train'].to_pandas().text)"
     cells = [first, again, "summary", rows, "tokenkiln.plan(recipe, workspace='workspace')"]
+    cells.append("tokenkiln.diff('<b>out', '<b>out')")
     book = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
     client = nbclient.NotebookClient(book, resources={"metadata": {"path": project.folder}})
     with patch.object(client, "process_message", wraps=client.process_message) as messages:
@@ -164,12 +165,13 @@ tokenkiln.run(recipe, workspace="workspace", workers=1)
     sent = [call.args[0]["content"] for call in messages.call_args_list]
     bars = [each for each in sent if "<progress" in each.get("data", {}).get("text/html", "")]
     assert len(bars) > len({bar["transient"]["display_id"] for bar in bars}) == 2
-    (built,), (cached,), (shown,), (texts,), planned = (cell.outputs for cell in book.cells)
+    (built,), (cached,), (shown,), (texts,), planned, compared = (c.outputs for c in book.cells)
     page = built.data["text/html"]
     assert "<td>shout</td><td>3</td><td>3</td><td>3</td>" in page and "&lt;b&gt;out" in page
     assert "jobs: 0 built" in cached.data["text/html"] and "<table>" in shown.data["text/html"]
     assert texts.data["text/plain"] == "['ONE', 'TWO']"
     assert "is up to date" in planned[0].text
+    assert "2 same" in "".join(output.text for output in compared)
 
 
 def test_the_manuals_page_runs(run, tmp_path, monkeypatch):

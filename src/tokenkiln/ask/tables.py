@@ -39,7 +39,10 @@ _KEPT = ("split", "record", "source", "file", "line", "group")
 def open_database(scratch: Path) -> duckdb.DuckDBPyConnection:
     """It fetches nothing, and what doesn't fit its memory goes to `scratch`."""
     settings: Any = _SETTINGS | {"temp_directory": str(scratch / "spill")}
-    return duckdb.connect(config=settings).execute("SET enable_progress_bar = false")
+    database = duckdb.connect(config=settings)
+    with suppress(duckdb.InvalidInputException):  # Jupyter without widgets, where it is off already
+        database.execute("SET enable_progress_bar = false")
+    return database
 
 
 class Tables:

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from tokenkiln.base.errors import RecipeError
 from tokenkiln.base.summary import SourceReading
-from tokenkiln.chat.read.column_names import Meanings
+from tokenkiln.chat.read.column_names import NO_COLUMN, Meanings
 from tokenkiln.chat.read.column_usage import READING, sum_tallies
 from tokenkiln.chat.read.reader import ChatReader
 from tokenkiln.records.account import Account
@@ -54,13 +54,29 @@ def note_tallies(account: Account, pieces: Sequence[Piece], facts: Sequence[Fact
         account.warnings += warnings
 
 
+def warn_of_unread_conversations(account: Account, corpus: Corpus) -> None:
+    """The rows that are written may be trained on by either."""
+    for piece in corpus.pieces:
+        reader = reader_if_any(piece)
+        is_unread = isinstance(reader, DocumentReader) and reader.beside
+        warning = (
+            f"{account.sources[piece.source_index].name}: steps read its text column, and not the "
+            "conversation beside it. To have them read that, set the source's `layout`."
+        )
+        if is_unread and "text" in piece.view.surveyed and warning not in account.warnings:
+            account.warnings.append(warning)
+
+
 def stated_reading(corpus: Corpus, columns: Sequence[str] | None) -> Facts:
     """For the manifest: what the rows are, and the keys that a source of this output gets."""
     readers = [reader_if_any(piece) for piece in corpus.pieces if piece.view.count]
     stated: Facts = {"rows": ", ".join(sorted(set(map(_kind, readers))))}
     keys = [_keys(reader) for reader in readers]
-    is_written = columns is None or outer(keys[0].get("field", "")) in ("", *columns)
-    return stated | keys[0] if is_written and keys.count(keys[0]) == len(keys) else stated
+    if keys.count(keys[0]) < len(keys):
+        return stated | {"is_mixed": True} if any("fields" in each for each in keys) else stated
+    named = [keys[0].get("field"), *keys[0].get("fields", {}).values()]
+    needed = {outer(name) for name in named if name not in (None, NO_COLUMN)}
+    return stated | keys[0] if columns is None or needed <= set(map(outer, columns)) else stated
 
 
 def _keys(reader: RowReader | None) -> Facts:
@@ -75,6 +91,11 @@ def with_stated_reading(source: Place, chat: ChatReader, stated: Facts) -> ChatR
     """An output is read as the run that wrote it read it, unless the source says otherwise."""
     if source.field or source.layout or source.fields:
         return chat
+    if stated.get("is_mixed"):
+        raise RecipeError(
+            f"{source.label} was made of sources with different `fields`, so its columns have no one "
+            "meaning. Curate each of them by itself, or set this source's `fields` or `layout`."
+        )
     if stated.get("rows") == DOCUMENTS and (chat.kind != "any" or stated.get("field") == "text"):
         return chat
     fields = Meanings(**stated["fields"]) if "fields" in stated else None

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from functools import partial
 
 import pyarrow as pa
 import pytest
@@ -18,6 +19,7 @@ from tokenkiln.base.errors import DataError, RecipeError
 from tokenkiln.chat.read.reader import ChatReader
 from tokenkiln.chat.read.record_text import whole_text
 from tokenkiln.chat.read.text_fields import Reach, texts_of
+from tokenkiln.steps.user.messages import messages_of
 
 S, Q, C, A, R = (f"MARK{name} says this" for name in "SQCAR")
 LAYOUTS = [
@@ -206,6 +208,35 @@ def test_an_output_of_conversations_keeps_the_meaning_of_its_columns(direct, tok
     assert read_jsonl(direct.folder / "next/train/data-00000.jsonl") == [chat("Why?", "So.")]
 
 
+def test_an_output_states_no_reading_that_is_not_true_of_it(direct, tokenizer):
+    write_jsonl(direct.folder / "b.jsonl", [{"prompt": Q, "better": A, "response": R}])
+    named = {"path": "b.jsonl", "fields": {"response": "better"}}
+    direct.curate([{"prompt": Q, "response": C}], sources=["a.jsonl", named])
+    with pytest.raises(RecipeError, match=r"out.* different `fields`"):
+        sft(direct, tokenizer, [], sources=["out"], output="next")
+    step = {"template": {"template": "{{ better }}", "column": "response"}}
+    direct.curate(named, step, keep_columns=["prompt", "response"])
+    sft(direct, tokenizer, [], sources=["out"], output="next")
+    assert read_jsonl(direct.folder / "next/train/data-00000.jsonl") == [chat(Q, A)]
+
+
+def test_curate_says_that_steps_did_not_read_a_conversation_beside_the_text(direct):
+    rows = [{"text": "Label", "prompt": prompt, "response": A} for prompt in (Q, C)]
+    assert len(direct.curate(rows, "dedup")) == 1 and "`layout`" in direct.summary.warnings[0]
+    assert direct.curate({"path": "a.jsonl", "layout": "prompt_response"}, "dedup") == rows
+
+
+def test_a_column_that_is_empty_at_first_may_be_the_text(direct):
+    rows = [{"source": "forum", "body": None}] * 1200 + [{"source": "forum", "body": "Text"}]
+    with pytest.raises(RecipeError, match=r"body.*`field`"):
+        direct.curate(rows, "dedup")
+
+
+def test_a_cell_that_spells_the_field_is_no_header(direct):
+    (direct.folder / "a.csv").write_text("Problem,Channel\nLate,email\nBroken,text\nDear,phone\n")
+    assert len(direct.curate({"path": "a.csv", "field": "text"})) == 3
+
+
 FUNCTIONS = """
 from tokenkiln.steps import annotate, expand, rewrite
 
@@ -222,6 +253,18 @@ def shout(row):
 def go_on(row):
     return {"messages": [*row["messages"], {"role": "user", "content": "More?"}]}
 
+@rewrite
+def no_system(row):
+    return {"messages": [turn for turn in row["messages"] if turn["role"] != "system"]}
+
+@rewrite
+def new_system(row):
+    return {"messages": [{"role": "system", "content": "Rules"}, *no_system(row)["messages"]]}
+
+@expand
+def new_row(row):
+    return [new_system(row)]
+
 @expand
 def twice(row):
     last = row["messages"][-1]
@@ -232,7 +275,7 @@ def twice(row):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_function_reads_and_writes_messages_in_any_layout(direct, layout):
     (direct.folder / "mine.py").write_text(FUNCTIONS)
-    read = ChatReader().messages
+    read = partial(messages_of, ChatReader())
     *before, last = read(layout)
     [row] = direct.curate([layout], {"use": "mine.py:roles"})
     assert row == layout | {"roles": [turn["role"] for turn in read(layout)]}
@@ -249,6 +292,103 @@ def test_a_pair_takes_new_texts_and_refuses_new_turns(direct):
     assert direct.curate(PAIRS[:1], {"use": "mine.py:shout"}) == [PAIRS[0] | {"chosen": "LOUD"}]
     with pytest.raises(DataError, match=r"line 1.*can't hold"):
         direct.curate(PAIRS[:1], {"use": "mine.py:go_on"})
+
+
+def made(direct, tokenizer, row, function, flow="sft", **source):
+    """The record that a flow trains on, after one of the FUNCTIONS."""
+    (direct.folder / "mine.py").write_text(FUNCTIONS)
+    steps, sources = [{"use": f"mine.py:{function}"}], [{"path": "a.jsonl", **source}]
+    sft(direct, tokenizer, [row], flow=flow, steps=steps, sources=sources, formats=["jsonl"])
+    return read_jsonl(direct.out / "train/data-00000.jsonl")[0]
+
+
+RULES = {"role": "system", "content": "Rules"}
+
+
+@pytest.mark.parametrize(
+    ("row", "source", "expected"),
+    [
+        ({"messages": turns(Q, A), "system": S}, {}, chat(Q, A)),
+        ({"messages": turns(Q), "response": A}, {}, chat(Q, A)),
+        ({"messages": turns(C, R), "dialog": turns(Q, A)}, {"field": "dialog"}, chat(Q, A)),
+        ({"q": Q, "a": A}, {"fields": {"prompt": "q", "response": "a"}}, chat(Q, A)),
+        ({"instruction": Q, "output": A}, {"layout": "alpaca"}, chat(Q, A)),
+        (
+            {"prompt": turns(C, R, Q), "completion": [assistant(A)]},
+            {},
+            {"messages": [user(C), assistant(R, weight=0), *turns(Q, A)]},
+        ),
+        (
+            {"conversations": [RULES | {"tools": [WEATHER]}, *turns(Q, A)]},
+            {},
+            chat(Q, A) | {"tools": [WEATHER]},
+        ),
+    ],
+)
+@pytest.mark.parametrize("function", ["new_system", "new_row"])
+def test_new_turns_lose_nothing_else_of_a_row(direct, tokenizer, row, source, expected, function):
+    is_whole = function == "new_row" and not source  # which leaves the other columns behind
+    expected = {"messages": expected["messages"]} if is_whole else expected
+    found = made(direct, tokenizer, row, function, **source)
+    assert found == expected | {"messages": [RULES, *expected["messages"]]}
+
+
+def test_a_function_can_remove_a_system_prompt_that_has_its_own_column(direct, tokenizer):
+    assert made(direct, tokenizer, chat(Q, A) | {"system": S}, "no_system") == chat(Q, A)
+
+
+def test_new_turns_leave_the_reference_answer(direct, tokenizer):
+    row = {"question": Q, "solution": A, "answer": "4"}
+    assert made(direct, tokenizer, row, "new_system", "prompts")["answer"] == "4"
+
+
+@pytest.mark.parametrize("pair", [*PAIRS[:2], PAIRS[1] | chat(Q, A)])
+def test_a_function_changes_the_pair_that_is_trained_on(direct, tokenizer, pair):
+    plain = {"prompt": turns(Q), "chosen": [assistant(A)], "rejected": [assistant(R)]}
+    found = made(direct, tokenizer, pair, "new_system", "preference")
+    assert found == plain | {"prompt": [RULES, user(Q)]}
+    found = made(direct, tokenizer, pair, "shout", "preference")
+    assert found == plain | {"chosen": [assistant("LOUD")]}
+
+
+def test_messages_are_there_beside_a_text_and_the_same_from_any_file(direct):
+    (direct.folder / "mine.py").write_text(FUNCTIONS)
+    for row in ({"instruction": Q, "output": A}, chat(Q, A), {"messages": json.dumps(turns(Q, A))}):
+        [row] = direct.curate([row | {"text": C, "system": S}], {"use": "mine.py:roles"})
+        assert row["roles"] == ["system", "user", "assistant"]
+
+
+def test_a_column_in_openais_form_is_given_as_it_lies(direct):
+    (direct.folder / "mine.py").write_text(FUNCTIONS)
+    asked = user([{"type": "text", "text": Q}]) | {"sent": 1}
+    row = {"prompt": Q, "messages": [asked, assistant(A)]}
+    [found] = direct.curate([row], {"use": "mine.py:go_on"})
+    assert found == row | {"messages": [*row["messages"], user("More?")]}
+
+
+def test_a_text_that_a_step_made_is_not_passed_over(direct, tokenizer):
+    write_jsonl(direct.folder / "a.jsonl", [{"title": "T", "body": "B"}])
+    recipe = {"tokenizer": tokenizer, "steps": [{"template": "{{ title }} {{ body }}"}]}
+    with pytest.raises(RecipeError, match="`field: text`"):
+        direct.call(sources=[{"path": "a.jsonl", "field": "body"}], **recipe)
+    direct.call(sources=[{"path": "a.jsonl", "field": "text"}], formats=["jsonl"], **recipe)
+    assert read_jsonl(direct.out / "train/data-00000.jsonl") == [{"text": "T B"}]
+
+
+@pytest.mark.parametrize(
+    ("table", "key"),
+    [
+        ("sentence\nHello, world\nYes, sir\nNo, madam\n", "field"),
+        ('"a","b"\n"r1","x y","z w"\n"r2","x q","z e"\n"r3","x r","z t"\n', "column_names"),
+        ("Review,,\ngood stuff,x,y\nbad stuff,z,w\n", "field"),
+        ("id,,,body\nx1,a,b,Hello there\nx2,c,d,Other one\n", "field"),
+        ("Name, first;Review\nAnn, B;Good one\nBob, C;Bad one\n", "delimiter"),
+    ],
+)
+def test_a_table_that_reads_in_two_ways_stops_the_run(direct, table, key):
+    (direct.folder / "a.csv").write_text(table)
+    with pytest.raises(DataError, match=f"`{key}`"):
+        direct.curate("a.csv")
 
 
 @pytest.mark.parametrize(
@@ -313,6 +453,15 @@ def test_translate_is_a_step_among_others(direct, tokenizer, tmp_path_factory, f
     assert all(0 <= row["score"] <= 1 for row in found)
     assert "machine-translated" in (direct.out / "README.md").read_text()
     assert tokenkiln.open(direct.out).manifest["translation"]["target_language"] == "slk_Latn"
+
+
+def test_the_step_translates_the_text_that_is_trained_on(direct, tokenizer, tmp_path_factory):
+    rng = random.Random(0)
+    row = {"prompt": toys.sentence(rng), "text": toys.sentence(rng)}
+    model = {"model": toys.shared_nllb(tmp_path_factory), "devices": ["cpu"]}
+    steps = [{"translate": model | {"target_language": "sk"}}]
+    [found] = direct.curate([row], *steps, flow="pretrain", tokenizer=tokenizer)
+    assert found["text"] != row["text"]
 
 
 def test_a_structure_is_a_context_only_by_the_recipe_and_else_the_run_says_so(direct, tokenizer):

@@ -25,7 +25,7 @@ _NOT_WORDS = re.compile(r"(?i)[\W\d_]*|\s*(true|false|nan|null|#?n/?a|-?[\d.]+e[
 def survey_columns(rows: Iterable[Row], *, untyped: bool) -> dict[str, Holds]:
     """What each column holds. In `untyped` rows (CSV), numbers and dates are strings too."""
     found: dict[str, set[Holds]] = {}
-    is_envelope = False
+    is_envelope, number = False, 0
     for number, row in enumerate(rows):
         is_envelope |= number == 0 and any(map(_is_list_of_records, row.values()))
         for name, value in row.items():
@@ -33,6 +33,8 @@ def survey_columns(rows: Iterable[Row], *, untyped: bool) -> dict[str, Holds]:
             if value is not None and (value != "" or not untyped or name in TEXT_FIELDS):
                 kinds.add(_held(name, value, untyped))
     columns = {name: widest(kinds) for name, kinds in found.items()}
+    if number + 1 >= SURVEYED_ROWS:  # a column that is empty so far may hold the text later
+        columns |= {name: "nested" for name, kinds in found.items() if not kinds}
     if is_envelope:  # {"version": "1.0", "data": [...]} is no corpus of one "1.0"
         others = (k for k, v in columns.items() if v == "text" and k.lower() not in TEXT_FIELDS)
         columns |= dict.fromkeys(others, "other")
@@ -96,8 +98,15 @@ def text_field(columns: Mapping[str, Holds], chosen: str | None, file: str) -> s
 
 
 def is_chat(columns: Mapping[str, Holds]) -> bool:
-    has_text = any(v == "text" and k.strip().lower() in TEXT_FIELDS for k, v in columns.items())
-    return not has_text and (is_conversation(columns) or "turns" in columns.values())
+    return not has_text(columns) and holds_conversation(columns)
+
+
+def has_text(columns: Mapping[str, Holds]) -> bool:
+    return any(v == "text" and k.strip().lower() in TEXT_FIELDS for k, v in columns.items())
+
+
+def holds_conversation(columns: Mapping[str, Holds]) -> bool:
+    return is_conversation(columns) or "turns" in columns.values()
 
 
 def reading_of(columns: Mapping[str, Holds]) -> object:
@@ -110,7 +119,7 @@ def _reading_of(pairs: tuple[tuple[str, Holds], ...]) -> object:
     columns, field = dict(pairs), ""
     with suppress(RecipeError):
         field = "" if is_chat(columns) else text_field(columns, None, "")
-    return field, is_chat(columns), is_conversation(columns), "verdicts" in columns.values()
+    return field, is_chat(columns), holds_conversation(columns), "verdicts" in columns.values()
 
 
 def text_of(row: Row, field: str) -> str:

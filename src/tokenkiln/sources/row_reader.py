@@ -12,7 +12,14 @@ from tokenkiln.records.paths import placed
 from tokenkiln.records.rows import Row
 from tokenkiln.records.tables import record_keys
 from tokenkiln.records.views import Holds, View
-from tokenkiln.sources.fields import TEXT_FIELDS, is_chat, text_field, text_of, widest
+from tokenkiln.sources.fields import (
+    TEXT_FIELDS,
+    holds_conversation,
+    is_chat,
+    text_field,
+    text_of,
+    widest,
+)
 
 FORMAT_COLUMNS = ("path", "is_code")
 """Those that tell whether a row is a file of code."""
@@ -23,6 +30,8 @@ class DocumentReader:
     """It has the methods by which steps use a ChatReader."""
 
     field: str
+    beside: ChatReader | None = None
+    """If other columns hold a conversation, as Alpaca's do beside its `text`."""
 
     def record(self, row: Row) -> Record:
         return {"text": text_of(row, self.field)}
@@ -56,17 +65,15 @@ def reader_of(view: View, chat: ChatReader) -> RowReader:
     if chat.kind != "any":
         return chat_reader_of(view, chat)
     if chat.layout or chat.fields or (field and _holds_turns(field, columns.get(field))):
-        is_made_text = columns.get("text") == "text" and "text" not in view.surveyed
-        return DocumentReader("text") if is_made_text else chat
+        return DocumentReader("text", chat) if _has_made_text(view) else chat
     if field is not None or view.count == 0:
         return chat if field is None and is_chat(columns) else DocumentReader(field or "text")
     if is_chat(columns):
         return chat
     # A column that a step added is a last resort, but for a usual name.
     given = {k: v for k, v in columns.items() if k in view.surveyed or k in TEXT_FIELDS}
-    return DocumentReader(
-        text_field(given if "text" in given.values() else columns, None, view.file)
-    )
+    found = text_field(given if "text" in given.values() else columns, None, view.file)
+    return DocumentReader(found, chat if holds_conversation(columns) else None)
 
 
 def chat_reader_of(view: View, chat: ChatReader) -> ChatReader:
@@ -78,6 +85,12 @@ def chat_reader_of(view: View, chat: ChatReader) -> ChatReader:
 def text_column(view: View, chat: ChatReader) -> str:
     """For the flows that take only documents."""
     if isinstance(reader := reader_of(view, chat), DocumentReader):
+        if reader.field != "text" and _has_made_text(view):
+            raise RecipeError(
+                f"{view.file} has its text in '{reader.field}', and a step made another in `text`. "
+                f"To use that, set the source's `field: text`, or have the step write "
+                f"'{reader.field}'."
+            )
         return reader.field
     if view.count == 0:
         return TEXT_FIELDS[0]
@@ -96,6 +109,10 @@ def columns_of(view: View) -> dict[str, Holds]:
         elif not overlay.is_measure:
             columns.setdefault(overlay.column, "other")
     return columns
+
+
+def _has_made_text(view: View) -> bool:
+    return "text" not in view.surveyed and columns_of(view).get("text") == "text"
 
 
 def _holds_turns(field: str, holds: Holds | None) -> bool:

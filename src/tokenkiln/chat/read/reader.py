@@ -80,15 +80,10 @@ class ChatReader(Versioned):
     def record(self, row: Row) -> Record:
         """What steps see: the example. A row that is none yet may become one by a later step."""
         if self.kind == "any":
-            return self._everything(self.cells(row))
+            return self.everything(self.cells(row))
         with suppress(BadRow, Dropped, TwoReadings):
             return self.example(row, set()).data
-        return self._everything(self.cells(row)) | {UNUSABLE: True}
-
-    def messages(self, row: Row) -> list[Message]:
-        """As the row has them, with nothing cleaned or added. Of a pair, the preferred side."""
-        messages: list[Message] = self._everything(self.cells(row))["messages"]
-        return messages
+        return self.everything(self.cells(row)) | {UNUSABLE: True}
 
     def reads(self, view: View) -> Collection[str]:
         return view.content_columns
@@ -100,7 +95,7 @@ class ChatReader(Versioned):
             return usual
         cells = self.cells(row)
         try:
-            record = self._everything(cells)
+            record = self.everything(cells)
         except (BadRow, Dropped, RecursionError):  # such as two answers that are yet to be judged
             return usual
         return read_columns(cells, usual, record)
@@ -114,7 +109,7 @@ class ChatReader(Versioned):
         turns = record.get("prompt") or record.get("messages", [])[:-1]
         return xxh3_64_intdigest(question_of(turns) or self.content(record))
 
-    def _everything(self, cells: Cells) -> Record:
+    def everything(self, cells: Cells) -> Record:
         """All that any flow may train on."""
         other = []
         if self.is_pair(cells):

@@ -18,6 +18,7 @@ from tokenkiln.records.layers import Layer
 from tokenkiln.records.paths import outer
 from tokenkiln.records.rows import TOO_DEEP, Row
 from tokenkiln.records.views import View
+from tokenkiln.sources.fields import has_text
 from tokenkiln.sources.row_reader import DocumentReader, RowReader, columns_of, reader_of
 from tokenkiln.steps.rules import Rule, explain
 from tokenkiln.steps.step import Operation
@@ -40,12 +41,15 @@ class _OnTexts(Operation):
     among: tuple[str, ...] | None
     """The only columns that anything will read. None is all."""
 
+    prefers_prompts: bool
+    """The flow takes a `text` beside a conversation for the same in a template."""
+
     def reader(self, view: View, chat: ChatReader) -> RowReader:
-        """Beside a conversation, a column `text` is most often the same in a template."""
         present = columns_of(view)
         if self.columns and not chat.field:
             return ChatReader()
-        if not chat.field and (is_conversation(present) or "prompt" in map(str.lower, present)):
+        has_prompts = is_conversation(present) or "prompt" in map(str.lower, present)
+        if has_prompts and not chat.field and (self.prefers_prompts or not has_text(present)):
             return chat
         try:
             return reader_of(view, chat)

@@ -53,12 +53,9 @@ class Translate(Step, TranslationOptions):
             setup = run.call("find model", Path(self.model).name, resolve, *arguments)
         columns, written = tuple(dict.fromkeys(self.columns or ())) or None, run.written_columns
         among = tuple(map(outer, written)) if self.is_last and written is not None else None
+        extract = Extract(columns, among, self.is_last, written)
         size = self.chunk_bytes or _CHUNK_BYTES[place.kind]
-        return [
-            Translating(
-                Extract(columns, among, written), setup, place, size, self.flagged == "drop"
-            )
-        ]
+        return [Translating(extract, setup, place, size, self.flagged == "drop")]
 
     def published(self) -> dict[str, Any]:
         languages = {
@@ -87,9 +84,9 @@ class Translating(CorpusOperation):
         chunks = chunks_of(run.build(cut(texts, self.chunk_bytes).about("chunks")))
         translated = self._translated(run, chunks, step) if chunks else []
         self._report(run.account, translated, step)
-        columns, among = self.extract.columns, self.extract.among
+        which = self.extract.columns, self.extract.among, self.extract.prefers_prompts
         return [
-            Restore(columns, among, files, skipped, self.drop_flagged)
+            Restore(*which, files, skipped, self.drop_flagged)
             for files, skipped in chunks_by_view([layer.after for layer in surveyed], translated)
         ]
 

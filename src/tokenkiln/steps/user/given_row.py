@@ -1,25 +1,19 @@
 """The row that a user's function is given: `text` and `messages` are there in any layout."""
 
 import copy
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from tokenkiln.chat.read.conversation import Message
-from tokenkiln.chat.read.layouts import is_turns
-from tokenkiln.chat.read.messages import read_messages
 from tokenkiln.chat.read.reader import ChatReader
-from tokenkiln.chat.read.record_text import own_text, strings_in
-from tokenkiln.chat.read.text_fields import Reach, change_row
-from tokenkiln.records.paths import outer, placed
+from tokenkiln.chat.read.record_text import own_text
+from tokenkiln.records.paths import outer
 from tokenkiln.records.rows import BadRow, Dropped, Row, without_nulls
 from tokenkiln.sources.row_reader import DocumentReader, RowReader
+from tokenkiln.steps.user.messages import columns_holding, is_plain, messages_of
 
 if TYPE_CHECKING:
     from tokenkiln.steps.batch import Batch
-
-
-_ROLES = ("system", "developer", "user", "assistant", "tool")
 
 
 class GivenRow(dict[str, Any]):
@@ -30,9 +24,10 @@ class GivenRow(dict[str, Any]):
         self._row, self.reader, self.text = row, reader, text
         self.was_asked = False
         """Whether the function read another column as `text`."""
+        self._chat = reader.beside if isinstance(reader, DocumentReader) else reader
         self._turns: list[Message] | None = None
-        """What it was given as `messages`, if that is not the column as it lies."""
-        if "messages" in row and not _is_openai(row["messages"]):
+        """What it was given as `messages`."""
+        if "messages" in row and self._chat and not is_plain(self._chat, row):
             self._give_messages()
 
     @classmethod
@@ -58,6 +53,10 @@ class GivenRow(dict[str, Any]):
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)
 
+    @property
+    def as_given(self) -> Row:
+        return self._row if self._turns is None else self._row | {"messages": self._turns}
+
     def placed(self, new: Row, *, is_whole: bool = False) -> Row:
         """`new` has the columns that change, or with `is_whole` it is a row of its own."""
         reader = self.reader
@@ -73,60 +72,36 @@ class GivenRow(dict[str, Any]):
         return self.with_messages_placed(new, is_whole=is_whole)
 
     def with_messages_placed(self, new: Row, *, is_whole: bool = False) -> Row:
-        reader = self.reader
-        if self._turns is None or not isinstance(reader, ChatReader) or "messages" not in new:
+        reader = self._chat
+        if self._turns is None or reader is None or new.get("messages") is None:
             return new
         others = {name: value for name, value in new.items() if name != "messages"}
         columns = reader.text_columns(self._row)
         if is_whole and any(outer(name) not in new for name in columns):
-            return new
+            if not (reader.fields or reader.field or reader.layout):
+                return new
+            others = {name: self._row.get(name) for name in map(outer, columns)} | others
         if is_whole and "messages" in self._row:
             others["messages"] = self._row["messages"]
         if new["messages"] == self._turns:
             return others
         row = others if is_whole else self._row | others
         try:
-            wanted = read_messages(new["messages"], "messages")
+            if (changes := columns_holding(reader, row, new["messages"])) is not None:
+                return others | changes
         except (BadRow, Dropped) as error:
             raise WrongResult(f"returned `messages` that can't be read: {error}.") from None
-        for changes in self._ways_to_hold(reader, row, columns, new["messages"]):
-            with suppress(BadRow, Dropped):
-                if _sides(reader, row | changes) == (wanted, _sides(reader, row)[1]):
-                    return others | changes
         raise WrongResult(
             f"returned `messages` that the columns {', '.join(columns)} can't hold. Change only "
             "their texts, or return those columns."
         )
 
-    def _ways_to_hold(
-        self, reader: ChatReader, row: Row, columns: list[str], turns: Any
-    ) -> Iterator[Row]:
-        """In the cells that the texts came from, in the row's list of turns, or in a new list."""
-        texts = dict(zip(strings_in(self._turns), strings_in(turns), strict=False))
-        changed = change_row(row, columns, lambda text: texts.get(text, text), Reach.EVERYTHING)
-        yield {name: value for name, value in changed.items() if value != row[name]}
-        emptied = dict.fromkeys(name for name in columns if name in row)
-        for name in (*columns, "messages"):
-            if name == "messages" or is_turns(row.get(name)):
-                yield emptied | placed(row, name, turns)
-
     def _give_messages(self) -> bool:
-        if isinstance(self.reader, ChatReader):
+        if self._chat:
             with suppress(BadRow, Dropped):
-                self._turns = self.reader.messages(without_nulls(self._row))
+                self._turns = messages_of(self._chat, self._row)
                 self["messages"] = copy.deepcopy(self._turns)
         return self._turns is not None
-
-
-def _sides(reader: ChatReader, row: Row) -> tuple[list[Message], bool]:
-    return reader.messages(row), reader.is_pair(reader.cells(row))
-
-
-def _is_openai(turns: Any) -> bool:
-    return isinstance(turns, list) and all(
-        isinstance(turn, dict) and turn.get("role") in _ROLES and "parts" not in turn
-        for turn in turns
-    )
 
 
 class WrongResult(Exception):

@@ -38,7 +38,7 @@ Call = Callable[[Row], Any]
 @dataclass(frozen=True)
 class Calling(Operation):
     name = "use"
-    version = 5
+    version = 6
     cost = "outside"
     reads_text = False
     function: UserFunction
@@ -55,6 +55,8 @@ class Calling(Operation):
         return f"the function {self.function}"
 
     def reads(self, view: View) -> Collection[str] | None:
+        if self.columns and "messages" in self.columns:
+            return [*self.columns, *view.content_columns]
         return self.columns
 
     def holds(self, facts: Facts) -> bool:
@@ -67,7 +69,10 @@ class Calling(Operation):
         batch.require(
             [name for name in self.columns if not (reader and name in ("text", "messages"))]
         )
-        if reader and not isinstance(reader, DocumentReader):
+        is_chat = not isinstance(reader, DocumentReader) or (
+            reader.beside and "messages" in self.columns
+        )
+        if reader and is_chat:
             return batch.dicts()  # any column may be a part of the conversation
         names = [*self.columns, *(reader.reads(batch.view) if reader else ())]
         return batch.dicts(with_outer(names))
@@ -131,7 +136,7 @@ class Rewriting(Calling):
                 )
             else:
                 result = _by_message(call, given, old, reader.text_columns(old))
-            new = _changes(old, result, "a mapping of columns, or a string if the row has a text")
+            new = _changes(given, result, "a mapping of columns, or a string if the row has a text")
             return given.placed(new)
 
         batch.update(self.each(batch, self.rows(batch), change))
@@ -153,9 +158,8 @@ def _by_message(call: Call, given: GivenRow, row: Row, columns: list[str]) -> An
 
     def new_text(old: str) -> str:
         result = waiting.pop() if waiting else call(GivenRow(row, given.reader, old))
-        if not isinstance(
-            text := result.get("text") if isinstance(result, Mapping) else result, str
-        ):
+        text = result.get("text") if isinstance(result, Mapping) else result
+        if not isinstance(text, str):
             raise WrongResult(f"returned {result!r:.60} for a message, and must return its text.")
         return text
 
@@ -166,7 +170,7 @@ class Annotating(Calling):
     def apply(self, batch: "Batch") -> None:
         def change(call: Call, old: Row) -> Row:
             given = GivenRow.of(batch, old)
-            return given.with_messages_placed(_changes(old, call(given), "a mapping of columns"))
+            return given.with_messages_placed(_changes(given, call(given), "a mapping of columns"))
 
         batch.update(self.each(batch, self.rows(batch), change))
 
@@ -244,9 +248,9 @@ def _unusual(value: Any) -> Any:
     return as_json(value)
 
 
-def _changes(old: Row, result: Any, wanted: str) -> Row:
+def _changes(given: GivenRow, result: Any, wanted: str) -> Row:
     """A column that it deleted from the very row that it returns becomes null."""
-    new = _mapping(result, wanted)
+    old, new = given.as_given, _mapping(result, wanted)
     new = dict.fromkeys(old) | new if isinstance(result, GivenRow) else new
     return {name: v for name, v in new.items() if name not in old or _differ(v, old[name])}
 

@@ -47,7 +47,7 @@ class Csv(Reader):
     name = "csv"
     suffixes: ClassVar[tuple[str, ...]] = (".csv",)
     is_typed = False
-    version = 2
+    version = 3
     options = ("encoding", "delimiter", "column_names")
 
     def rows(self, path: Path, reading: Reading) -> RawRows:
@@ -125,6 +125,12 @@ def _detect_layout(head: str, reading: Reading) -> _Layout:
         layout for each in candidates if (layout := _layout_with(Dialect(each), head, reading))
     ]
     best = max(layouts, key=lambda layout: layout.confidence, default=None)
+    tied = [each.dialect.delimiter for each in layouts if best and _is_as_good(each, best)]
+    if len(set(tied)) > 1 and "\t" not in tied:
+        raise DataError(
+            f"it is a table whether {tied[0]!r} or {tied[1]!r} parts its cells. "
+            "Set the source's `delimiter`."
+        )
     if best and _ESCAPED_QUOTE.search(head) and (broken := _broken_rows(best.dialect, head)):
         escaped = replace(best.dialect, has_backslashes=True)
         best = (
@@ -140,6 +146,10 @@ def _detect_layout(head: str, reading: Reading) -> _Layout:
     if twice:
         raise DataError(f"line {best.header_line}: two columns are named '{twice[0]}'. Rename one.")
     return best
+
+
+def _is_as_good(layout: _Layout, best: _Layout) -> bool:
+    return layout.confidence == best.confidence and len(layout.names) > 1 and layout.is_plausible
 
 
 def _broken_rows(dialect: Dialect, head: str) -> int:
@@ -180,6 +190,8 @@ def _layout_with(dialect: Dialect, head: str, reading: Reading) -> _Layout | Non
         or (len(cells) > 1 and _has_known_name(cells))  # whatever broken rows follow it
     ]
     hinted = [row for row in top if hint and hint in map(str.lower, row[1])]
+    if hinted and sum(hinted[0][0] - 2 <= line < hinted[0][0] for line, _ in full) == 2:
+        hinted = []  # within a table, it is a cell that spells the name
     if not (found := hinted or full):
         return None
     line, names = found[0]
@@ -192,7 +204,8 @@ def _layout_with(dialect: Dialect, head: str, reading: Reading) -> _Layout | Non
     below = [cells for number, cells in rows if number > line]
     fitting = sum(len(cells) >= len(names) and not any(cells[len(names) :]) for cells in below)
     agreement = fitting / len(below) if below else 1
-    is_plausible = named or _could_be_header(names, below)
+    above = [cells for number, cells in rows if opening < number < line]
+    is_plausible = named or (_could_be_header(names, below) and not _has_rival(names, above))
     confidence = (named, len(names) > 1, agreement)
     return _Layout(dialect, line, names, is_plausible, confidence)
 
@@ -220,6 +233,21 @@ def _could_be_header(names: list[str], below: list[list[str]]) -> bool:
         and not any(map(_NUMBER.fullmatch, names))
         and max(repeated.values(), default=0) < 2
     )
+
+
+def _has_rival(names: list[str], above: list[list[str]]) -> bool:
+    """Whether what would be passed over as a title may be the header, and these names a record.
+
+    It is so in a lone column whose texts have bare commas, and where R leaves out a name.
+    """
+    if any(name.lower() == "id" or _USUAL_NAME.fullmatch(name) for name in names):
+        return False
+    for cells in above:
+        given = [cell for cell in cells if cell]
+        is_wide = cells[-1] and len(cells) + 1 >= len(names)
+        if (len(given) == 1 or is_wide) and _could_be_header(given, []):
+            return True
+    return False
 
 
 def _is_filled(cells: list[str]) -> bool:

@@ -1,5 +1,8 @@
 """Near deduplication: `speed` and accuracy on planted pairs beside datatrove, and `memory`.
 
+`substrings` times repeated passages beside pydivsufsort, and `choosing` gives the memory of that
+and of `top` at one and ten times the corpus.
+
 To try it on fewer documents, set TOKENKILN_BENCH_DOCUMENTS.
 """
 
@@ -7,6 +10,7 @@ import os
 import random
 import re
 import shutil
+import sys
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -38,6 +42,7 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _PEER_STRIDE = 5  # datatrove would take minutes over the whole corpus
 _WORKERS = 2
+_SUBSTRINGS: dict[str, object] = {"dedup": "substrings"}
 _KEPT = "out/train/*.jsonl"
 Pair = tuple[str, str, float]
 
@@ -45,6 +50,8 @@ Pair = tuple[str, str, float]
 def main() -> None:
     speed()
     memory()
+    substrings()
+    choosing()
 
 
 def texts(stride: int = 1) -> Iterator[str]:
@@ -152,3 +159,55 @@ def memory() -> None:
     shutil.rmtree(folder)
     header = ["MB", "Read", "Kept", "Seconds", "Peak MB", *RANGES]
     print_table("Near deduplication as the input grows, and pairs merged", header, rows)
+
+
+def curate(folder: Path, source: Path, step: dict[str, object], form: str = "jsonl") -> Measurement:
+    """With an empty cache."""
+    for name in ("workspace", "out"):
+        shutil.rmtree(folder / name, ignore_errors=True)
+    recipe = {"flow": "curate", "sources": [source], "steps": [step], "formats": [form]}
+    return run_recipe(folder, recipe, "--workers", _WORKERS)
+
+
+def substrings() -> None:
+    """The whole command, beside only the two arrays from which a cut could be worked out."""
+    source = write((folder := fresh("substrings")) / "corpus.jsonl", texts())
+    start_server()
+    curate(folder, write(folder / "few.jsonl", islice(texts(), 9)), _SUBSTRINGS)  # numba compiles
+    peer = measure(sys.executable, HERE / "peers/suffix_array.py", source)
+    rows = [("pydivsufsort: suffix array and LCP", float(peer.stdout), "1.0×", round(peer.peak_mb))]
+    for form in ("jsonl", "parquet"):
+        run = curate(folder, source, _SUBSTRINGS, form)
+        speed_up = f"{float(peer.stdout) / run.seconds:.1f}×"
+        rows.append((f"tokenkiln, to {form}", run.seconds, speed_up, round(run.peak_mb)))
+    title = f"Repeated passages in {source.stat().st_size / 1e6:.0f} MB"
+    shutil.rmtree(folder)
+    print_table(title, ["Method", "Seconds", "Speed", "Peak MB"], rows)
+
+
+def choosing() -> None:
+    """Copies differ by a mark, so nine tenths of the large corpus are repeats.
+
+    One group holds nine rows in ten, and each other row is a group.
+    """
+    start_server()
+    steps = {
+        "substrings": _SUBSTRINGS,
+        "top": {"top": {"fraction": 0.1, "of": "score", "per": "topic"}},
+    }
+    rows, rng = [], random.Random(0)
+    for copies in (1, 10):
+        source = (folder := fresh("choosing")) / "corpus.jsonl"
+        marked = (f"Copy {copy}. {text}" for copy in range(copies) for text in texts())
+        with source.open("wb") as file:
+            for number, text in enumerate(marked):
+                row = {"text": text, "score": rng.random(), "topic": 0 if number % 10 else number}
+                file.write(orjson.dumps(row) + b"\n")
+        for name, step in steps.items():
+            run = curate(folder, source, step)
+            records = orjson.loads(run.stdout)["records"]
+            sizes = (round(source.stat().st_size / 1e6), records["read"], records["kept"])
+            rows.append((name, *sizes, run.seconds, round(run.peak_mb)))
+    shutil.rmtree(folder)
+    header = ["Step", "MB", "Read", "Kept", "Seconds", "Peak MB"]
+    print_table("Repeated passages and `top` as the input grows", header, rows)

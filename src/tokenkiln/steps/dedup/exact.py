@@ -21,7 +21,6 @@ from tokenkiln.steps.dedup.pairs import (
     PAIRS_FILE,
     ROW_BITS,
     Comparing,
-    DropMatched,
     Preference,
     part_count,
 )
@@ -76,8 +75,7 @@ class ExactCopies(Comparing):
         shards = Surveyed.all_of([*self.against, *surveyed])
         matches = find_matches(run, shards, self.preference(run))
         words = f"It equals {self.kept_row}" + (f" in {', '.join(self.by)}." if self.by else ".")
-        first = len(self.against)
-        return [DropMatched("duplicate", at, matches, words, first) for at in range(len(surveyed))]
+        return self.drops(surveyed, matches, "duplicate", words)
 
 
 def keys_of(texts: "pa.Array") -> Array:

@@ -21,7 +21,6 @@ from tokenkiln.steps.dedup.pairs import (
     PAIRS_FILE,
     ROW_BITS,
     Comparing,
-    DropMatched,
     Preference,
     by_shard,
     part_count,
@@ -57,10 +56,7 @@ class NearCopies(Comparing):
         words = (
             f"It is at least {self.threshold:.0%} like {self.kept_row}, in its runs of five words."
         )
-        return [
-            DropMatched("near_duplicate", number, matches, words, len(self.against))
-            for number in range(len(surveyed))
-        ]
+        return self.drops(surveyed, matches, "near_duplicate", words)
 
 
 @stage("match", version=2)

@@ -6,19 +6,22 @@ Under `prefer`, "earlier" means of a better rank.
 import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tokenkiln.records.account import Account
 from tokenkiln.records.external_sort import mapped, rows_between
 from tokenkiln.records.layers import Layer
 from tokenkiln.records.ragged import Array, offsets_from
+from tokenkiln.records.shards import Shard
 from tokenkiln.steps.ranks import RANK_WIDTH, ByValue, in_order
 from tokenkiln.steps.rules import Rule, explain
 from tokenkiln.steps.step import CorpusOperation, Operation, Run
+from tokenkiln.store.files import UNKEYED
 from tokenkiln.store.workspace import Entry
 
 if TYPE_CHECKING:
@@ -93,6 +96,16 @@ class Comparing(CorpusOperation):
         layers = run.also_survey(RowRanks(self.prefer, lowest=False))
         return Preference([layer.entry for layer in layers], len(self.against))
 
+    def drops(
+        self, surveyed: Sequence[Layer], matches: Sequence[Entry], reason: str, words: str
+    ) -> list[Operation]:
+        """For each shard, the operation that drops its matched rows."""
+        against = [layer.before.shard for layer in self.against]
+        return [
+            DropMatched(reason, number, matches, words, len(against), against)
+            for number in range(len(surveyed))
+        ]
+
 
 def part_count(rows: int) -> int:
     """Past 32 parts they grow in size as well as in number, since each opens every shard."""
@@ -105,21 +118,25 @@ class DropMatched(Operation):
     """Each of `matches` holds runs of PAIRS, of the `sizes` in its facts, sorted by `later`."""
 
     name = "dedup"
+    version = 2
     reads_text = False
     reason: str
     shard: int
     matches: Sequence[Entry]
-    words: str = "It copies an earlier row."
-    others: int = 0
-    """How many shards of other sources are numbered first. TWINS_FILE leaves those out."""
+    words: str
+    others: int
+    """How many shards of other sources are numbered first. In TWINS_FILE, theirs are negative."""
+    against: Sequence[Shard] = field(metadata=UNKEYED)
 
     def apply(self, batch: "Batch") -> None:
         pairs = pairs_of(self.others + self.shard, self.matches)
-        more = " The rows of `against` count as earlier." if self.others else ""
+        more = " The rows of `against` come first." if self.others else ""
         explain(batch, Rule(self.reason, self.words + more))
         batch.drop(self.reason, np.isin(batch.indexes, pairs["later"] % 2**ROW_BITS))
-        in_corpus = pairs[pairs["earlier"] >= self.others << ROW_BITS]
-        (in_corpus.view(np.int64) - (self.others << ROW_BITS)).tofile(batch.folder / TWINS_FILE)
+        (pairs.view(np.int64) - (self.others << ROW_BITS)).tofile(batch.folder / TWINS_FILE)
+
+    def conclude(self, account: Account, layers: Sequence[Layer]) -> None:
+        account.references[layers[0].step] = list(self.against)
 
 
 def pairs_of(shard: int, matches: Sequence[Entry]) -> Array:

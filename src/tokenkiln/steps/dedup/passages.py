@@ -37,12 +37,7 @@ def without(text: str, repeats: Iterable[Repeat]) -> str:
     """The text without the sentences and lines that lie wholly in one of the repeats."""
     kept, done = [], 0
     for repeat in repeats:
-        gaps = list(_gaps(text, repeat))
-        if not gaps:
-            continue
-        left = next((gap for gap in reversed(gaps) if gap[1] <= repeat.first), gaps[0])
-        right = next((gap for gap in gaps if gap[0] > repeat.last), gaps[-1])
-        if left < right:
+        if (left := _opening(text, repeat)) and left < (right := _closing(text, repeat, left)):
             spaces = [text[slice(*gap)] for gap in (left, right)]
             is_inside = left[0] > 0 and right[1] < len(text)
             wider = max(spaces, key=lambda space: (space.count("\n"), len(space)))
@@ -51,15 +46,35 @@ def without(text: str, repeats: Iterable[Repeat]) -> str:
     return "".join([*kept, text[done:]])
 
 
-def _gaps(text: str, repeat: Repeat) -> Iterator[Gap]:
-    if repeat.before == 0 and not any(map(str.isalnum, text[: repeat.first])):
-        yield 0, 0
-    # One more character, for the ends that look ahead.
-    for end in _END.finditer(text, repeat.before, repeat.after + 1):
-        if end.end() <= repeat.after and not (end[0] == "\n" and _is_wrapped(text, end.start())):
+def _opening(text: str, repeat: Repeat) -> Gap | None:
+    """The last gap before its first word, or else the first after that."""
+    is_at_start = repeat.before == 0 and not any(map(str.isalnum, text[: repeat.first]))
+    found = (0, 0) if is_at_start else None
+    for gap in _gaps(text, repeat.before, repeat.after):
+        if gap[1] > repeat.first:
+            return found or gap
+        found = gap
+    return found
+
+
+def _closing(text: str, repeat: Repeat, opening: Gap) -> Gap:
+    """The first gap after its last word, or else the last before that."""
+    if gap := next(_gaps(text, repeat.last + 1, repeat.after), None):
+        return gap
+    start, reach = repeat.last, _LONGEST_LINE
+    while True:  # a long passage isn't searched whole
+        start, reach = max(start - reach, opening[1]), 2 * reach
+        gaps = list(_gaps(text, start, repeat.after))
+        if len(gaps) > 1 or start == opening[1]:  # the first may be only the end of a gap
+            return gaps[-1] if gaps else opening
+
+
+def _gaps(text: str, start: int, stop: int) -> Iterator[Gap]:
+    for end in _END.finditer(text, start, stop + 1):  # one more, for the ends that look ahead
+        if end.end() <= stop and not (end[0] == "\n" and _is_wrapped(text, end.start())):
             yield end.span(1)
-    if repeat.after == len(text):
-        yield len(text), len(text)
+    if stop == len(text):
+        yield stop, stop
 
 
 def _is_wrapped(text: str, at: int) -> bool:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import pairwise
 
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from tokenkiln.chat.read.record_text import Record
 from tokenkiln.chat.read.text_fields import Reach, change_row, texts_of
-from tokenkiln.records.columns import of_texts, take, to_numbers
+from tokenkiln.records.columns import of_texts, to_numbers
 from tokenkiln.records.ragged import Array
 from tokenkiln.records.rows import Row
 from tokenkiln.records.rows_in_memory import Rows
@@ -43,7 +43,8 @@ class Prose(ABC):
         size, length = (to_numbers(f(self._texts)) for f in (pc.binary_length, pc.utf8_length))
         whole = np.stack([0 * numbers, size, numbers, 0 * numbers, length], axis=1)
         found = [np.delete(whole, list(code), axis=0)]
-        for number, text in zip(code, self.texts_at(list(code)), strict=True):
+        for number in code:
+            text = self.text(number)
             cuts = [0, *(cut for span in code[number] for cut in span), len(text)]
             places = np.cumsum([0, *(len(text[a:b].encode()) for a, b in pairwise(cuts))])
             bounds = [places[::2], places[1::2], [number] * (len(cuts) // 2), cuts[::2], cuts[1::2]]
@@ -56,8 +57,8 @@ class Prose(ABC):
         data.flags.writeable = False  # or numba would compile the loop for both kinds
         return Windows(data, stretches[:, :2] + self._offsets[stretches[:, 2], None], words)
 
-    def texts_at(self, numbers: Sequence[int]) -> list[str]:
-        return list(take(self._texts, np.array(numbers, np.int64)).to_pylist())
+    def text(self, number: int) -> str:
+        return str(self._texts[number].as_py())
 
     @abstractmethod
     def write(self, shortened: Mapping[int, str]) -> None:
@@ -80,8 +81,7 @@ class _Documents(Prose):
         assert isinstance(reader, DocumentReader)
         emptied = [number for number, text in shortened.items() if _is_empty(text)]
         batch.drop("duplicate", np.isin(self._owners, emptied))
-        pairs = zip(shortened.items(), self.texts_at(list(shortened)), strict=True)
-        changed = {n: new for (n, new), old in pairs if new != old and not _is_empty(new)}
+        changed = {n: t for n, t in shortened.items() if t != self.text(n) and not _is_empty(t)}
         indexes = batch.indexes[list(changed)]
         if "." not in reader.field:
             return batch.layer.write(reader.field, indexes, list(changed.values()))
@@ -100,10 +100,8 @@ class _InRows(Prose):
 
     def write(self, shortened: Mapping[int, str]) -> None:
         changes: dict[int, dict[str, str]] = defaultdict(dict)
-        for (number, short), old in zip(
-            shortened.items(), self.texts_at(list(shortened)), strict=True
-        ):
-            changes[int(self._owners[number])][old] = short
+        for number, text in shortened.items():
+            changes[int(self._owners[number])][self.text(number)] = text
         updates: list[Row] = [{} for _ in self._rows]
         dropped = [at for at, new in changes.items() if self._is_dropped(at, new)]
         for at, new in changes.items():

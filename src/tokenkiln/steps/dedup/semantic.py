@@ -26,7 +26,6 @@ from tokenkiln.steps.dedup.pairs import (
     PAIRS_FILE,
     ROW_BITS,
     Comparing,
-    DropMatched,
     Preference,
     by_shard,
 )
@@ -137,10 +136,7 @@ class SemanticCopies(Comparing):
             for part in range(parts)
         )
         words = f"Its embedding's cosine with {self.kept_row} is at least {self.threshold:g}."
-        return [
-            DropMatched("semantic_duplicate", number, matches, words, len(self.against))
-            for number in range(len(surveyed))
-        ]
+        return self.drops(surveyed, matches, "semantic_duplicate", words)
 
 
 def table_shape(rows: int, threshold: float) -> tuple[int, int]:

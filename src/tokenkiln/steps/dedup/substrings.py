@@ -34,8 +34,8 @@ _HASHES, _TWICE, _STRETCHES = "hashes.bin", "twice.bin", "stretches.bin"
 _SEEN, _OFFSETS = "seen.bin", "offsets.bin"
 _HASH, _INDEX = np.dtype(np.uint64), np.dtype(np.int64)
 _HASHES_PER_ROW = 4  # which take as much memory as a row's digest
-_HELD_HASHES = 5_000_000
-_SIEVE_BITS = 24
+_HELD_HASHES = 600_000
+_SIEVE_BITS, _BLOCK = 23, 2**17
 
 
 @dataclass(frozen=True)
@@ -97,8 +97,8 @@ def find_windows(out: Path, shards: Sequence[Entry], part: int, parts: int, rang
             offsets, hashes = offsets_from(list(map(len, slices))), np.concatenate(slices)
             del slices
             ordered = np.sort(hashes)
-            at, firsts = _occurrences(hashes, ordered[~_are_first(ordered)])
-            later = at[at > firsts]
+            at = np.flatnonzero(_sifted(hashes, ordered[~_are_first(ordered)]))
+            later = at[at > _first_places(hashes, at)]
             file.write(hashes[later].data)
             sizes.append(np.diff(np.searchsorted(later, offsets)))
     offsets_from(np.concatenate(sizes)).tofile(out / _OFFSETS)
@@ -123,34 +123,34 @@ class CutPassages(_OfProse):
         prose = prose_of(batch, self.columns)
         stretches = mapped(self.hashed, _STRETCHES, _INDEX).reshape(-1, 5)
         windows = prose.windows(stretches, self.words)
-        at, firsts = _occurrences(windows.hashes, np.concatenate([seen, twice]))
-        hashes = windows.hashes[at]
+        is_repeat = _are_among(windows.hashes, seen)
+        at = np.flatnonzero(_sifted(windows.hashes, twice) & ~is_repeat)
         # A window that overlaps its first occurrence is no copy of it, as in a row of zeros.
-        is_repeat = (at - firsts >= self.words) & (hashes != 0)
-        if len(seen):
-            is_repeat |= seen.take(np.searchsorted(seen, hashes), mode="clip") == hashes
+        is_repeat[at] = at - _first_places(windows.hashes, at) >= self.words
         repeats = defaultdict(list)
-        for text, repeat in self._repeats(at[is_repeat], windows, stretches):
+        for text, repeat in self._repeats(is_repeat, windows, stretches):
             repeats[text].append(repeat)
-        texts = prose.texts_at(list(repeats))
-        prose.write({n: without(text, repeats[n]) for n, text in zip(repeats, texts, strict=True)})
+        prose.write({number: without(prose.text(number), repeats[number]) for number in repeats})
 
     def _seen(self) -> Array:
         found = [np.empty(0, _HASH)]
         for entry in self.matches:
             seen, offsets = mapped(entry, _SEEN, _HASH), mapped(entry, _OFFSETS, _INDEX)
             places = range(self.shard, len(offsets) - 1, self.shards)
-            found += [np.array(seen[offsets[at] : offsets[at + 1]]) for at in places]
-        return np.sort(np.concatenate(found))
+            found += [seen[offsets[at] : offsets[at + 1]].copy() for at in places]
+        (joined := np.concatenate(found)).sort()
+        return joined
 
     def _repeats(
-        self, at: Array, windows: "Windows", stretches: Array
+        self, is_repeat: Array, windows: "Windows", stretches: Array
     ) -> Iterator[tuple[int, Repeat]]:
-        """The runs of words that the windows at these words cover, each with its text's number."""
-        owners = np.searchsorted(windows.firsts, at, "right") - 1
-        begins = np.ones(len(at), bool)
-        begins[1:] = (np.diff(at) > self.words) | (np.diff(owners) > 0)
-        runs = np.stack([owners[begins], at[begins], at[np.roll(begins, -1)] + self.words - 1], 1)
+        """The runs of words that the marked windows cover, each with its text's number."""
+        edges = np.flatnonzero(np.diff(is_repeat, prepend=False, append=False))
+        firsts, lasts = edges[::2], edges[1::2] + self.words - 2
+        owners = np.searchsorted(windows.firsts, firsts, "right") - 1
+        begins = np.ones(len(firsts), bool)
+        begins[1:] = (firsts[1:] > lasts[:-1] + 1) | (np.diff(owners) > 0)
+        runs = np.stack([owners[begins], firsts[begins], lasts[np.roll(begins, -1)]], axis=1)
         for owner, first, last in runs.tolist():
             *_, text, start, end = stretches[owner].tolist()
             places = windows.starts.take([first - 1, first, last, last + 1], mode="clip").tolist()
@@ -175,15 +175,35 @@ def _are_first(ordered: Array) -> Array:
     return is_first
 
 
-def _occurrences(hashes: Array, wanted: Array) -> tuple[Array, Array]:
-    """Where the wanted hashes are, and a few others; and where each of those first occurs."""
+def _sifted(hashes: Array, wanted: Array) -> Array:
+    """True for the wanted hashes, and a few others. It is much quicker than a search."""
     size = 2 ** min(_SIEVE_BITS, (64 * len(wanted)).bit_length())
-    sieve = np.zeros(size, bool)
-    sieve[wanted.view(np.int64) & size - 1] = True
-    at = np.flatnonzero(sieve.take(hashes.view(np.int64) & size - 1))
+    sieve, passed = np.zeros(size, bool), np.empty(len(hashes), bool)
+    for block in _blocks(wanted):
+        sieve[wanted[block].view(np.int64) & size - 1] = True
+    for block in _blocks(hashes):
+        passed[block] = sieve.take(hashes[block].view(np.int64) & size - 1) & (hashes[block] != 0)
+    return passed
+
+
+def _are_among(hashes: Array, ordered: Array) -> Array:
+    found = _sifted(hashes, ordered)
+    for block in _blocks(hashes):
+        at = block.start + np.flatnonzero(found[block])
+        at = at[np.argsort(hashes[at])]  # a search for sorted values stays in the processor's cache
+        found[at] = ordered.take(np.searchsorted(ordered, hashes[at]), mode="clip") == hashes[at]
+    return found
+
+
+def _blocks(values: Array) -> Iterator[slice]:
+    return (slice(start, start + _BLOCK) for start in range(0, len(values), _BLOCK))
+
+
+def _first_places(hashes: Array, at: Array) -> Array:
+    """For the hashes at these positions, the first position among them that has the same."""
     order = np.argsort(hashes[at])
     begins, firsts = np.flatnonzero(_are_first(hashes[at[order]])), np.empty_like(at)
     firsts[order] = np.repeat(
         np.minimum.reduceat(at[order], begins), np.diff(begins, append=len(at))
     )
-    return at, firsts
+    return firsts

@@ -85,14 +85,28 @@ def test_a_wrong_option_is_named(direct, step, message):
 
 
 PERSONAL = {
-    "EMAIL": ["a.b+c@mail.example.co.uk", "päivi.o'neil@yhtiö.fi", "bob%40example.com"],
+    "EMAIL": [
+        "a.b+c@mail.example.co.uk",
+        "päivi.o'neil@yhtiö.fi",
+        "bob%40example.com",
+        "taro＠example.jp",
+        "ann[at]example[dot]org",
+        "иван@почта.рф",
+    ],
     "IP": ["192.168.1.20", "8.8.8.8", "2001:db8::8a2e:370:7334", "fe80::1", "10.0.0.1"],
     "PHONE": [
         *("+358 40 123 4567", "+14155550123", "+1 (415) 555-0123", "(415) 555-0123"),
         *("415-555-0123", "415.555.0123", "040 123 4567", "020 7946 0958", "040-1234567"),
         *("+44 (0)20 7946 0958", "1-800-555-0199", "06 12 34 56 78", "138-1234-5678"),
+        *("０３－１２３４－５６７８", "٠١٠ ٠١٢٣٤٥٦٧", "8 (912) 345-67-89", "(11) 96123-4567"),
     ],
-    "CREDIT_CARD": ["4111 1111 1111 1111", "5500-0000-0000-0004", "378282246310005"],
+    "CREDIT_CARD": [
+        "4111 1111 1111 1111",
+        "5500-0000-0000-0004",
+        "378282246310005",
+        "４１１１ １１１１ １１１１ １１１１",
+        "٤١١١١١١١١١١١١١١١",
+    ],
     "IBAN": ["FI21 1234 5600 0007 85", "GB82WEST12345698765432", "DE89 3704 0044 0532 0130 00"],
     "SSN": ["078-05-1120"],
     "SECRET": ["ghp_" + "a1" * 18, "sk-" + "Ab1" * 16],
@@ -120,6 +134,11 @@ HARMLESS = [
         "ORD-415-555-0123",
     ),
     *("4111 1111 1111 1112", "00:1a:2b:3c:4d:5e", "01 02 03 04 05 06 07", "x = 1+23456789"),
+    *("q@k.transpose(0, 1)", "x@self.weight", "this@Outer.name", "a@b.to(device)", "x@w.data"),
+    *("Chrome/124.0.0.0", "numpy 1.26.4.1", "Abschnitt 11.1.7.3", "years[2000::4]"),
+    *("200 300 1000", "256 512 1024", "+1000000007", "01 02 03 04 05", "MA 02110-1301"),
+    *("x = .4444444444444448", "6271 6272 6273 6274", "https://a.org/2004/06/20040607/b"),
+    *("Message-ID: <1.a@example.org>", "http://ann:password@example.org", "17179869184"),
 ]
 
 
@@ -131,16 +150,40 @@ def test_personal_data_goes_and_what_only_looks_like_it_stays(direct, around):
     assert after(direct, texts, "redact") == hidden + texts[len(found) :]
 
 
+def test_the_words_around_a_value_tell_what_it_is_and_where_it_ends(direct):
+    hidden = {
+        "ping 1.2.3.4": "ping <IP>",
+        "Tel.: 555 0123": "Tel.: <PHONE>",
+        "请联系13812345678，谢谢": "请联系<PHONE>，谢谢",
+        "+358 40 123 4567 365 days": "<PHONE> 365 days",
+        "Ask ann@example.com.Then wait": "Ask <EMAIL>.Then wait",
+        "FI21 1234 5600 0007 85 AND BE68 5390 0754 7034 ONLY": "<IBAN> AND <IBAN> ONLY",
+        "17,4111111111111111,12/30": "17,<CREDIT_CARD>,12/30",
+        "SSN: 078051120": "SSN: <SSN>",
+        "postgres://ann:s3cr3t@db.example.org/a": "postgres://ann:<SECRET>@db.example.org/a",
+    }
+    assert after(direct, list(hidden), "redact") == list(hidden.values())
+
+
+def test_a_text_in_capitals_has_its_language(direct):
+    texts = [
+        "LONDON (Reuters) - THE BANK RAISED ITS RATES ON TUESDAY FOR THE THIRD TIME THIS YEAR.",
+        "DIE GROßE STRAßE WIRD AB MONTAG WEGEN BAUARBEITEN FÜR DEN VERKEHR GESPERRT.",
+    ]
+    curate(direct, texts, ["language"])
+    assert [row["language"] for row in written(direct)] == ["en", "de"]
+
+
 def test_redaction_reaches_every_column_and_a_tools_arguments(direct):
     def row(mail, phone):
         arguments = json.dumps({"body": f"Hi\n{mail}", "n": 2**70}, separators=(",", ":"))
         call = {"role": "assistant", "tool_calls": [{"function": {"arguments": arguments}}]}
         meta = {"from": mail, "cc": [mail], "n": 3}
-        others = {"id": "4111111111111111", "phone": phone, "by": mail, "meta": meta}
+        others = {"id": "4111111111111111", "phone": phone, "ssn": phone, "by": mail, "meta": meta}
         return {"messages": [*turns(mail), call], **others}
 
     curate(direct, [row("a@b.fi", "4155550123")], ["redact"])
-    assert written(direct) == [row("<EMAIL>", "<PHONE>")]
+    assert written(direct) == [row("<EMAIL>", "<PHONE>") | {"ssn": "<SSN>"}]
     narrow = {"kinds": "email", "columns": ["meta.cc"], "replacement": "x"}
     curate(direct, [before := row("a@b.fi", "1")], [{"redact": narrow}])
     assert written(direct) == [before | {"meta": before["meta"] | {"cc": ["x"]}}]

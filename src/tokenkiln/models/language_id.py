@@ -15,6 +15,7 @@ from tokenkiln.records.ragged import Array
 
 _WINDOWS, _WINDOW_CHARACTERS = 4, 250
 _BATCH_TEXTS, _BATCH_FEATURES = 2048, 16384
+_SMALL_LETTERS = bytes(range(ord("a"), ord("z") + 1))
 VARIETIES = {"zh": ("wuu", "yue"), "ar": ("ary", "arz"), "no": ("nn",), "he": ("hbo",)}
 """The model's finer labels. It takes all Hebrew with vowel points for Ancient Hebrew, hbo."""
 
@@ -102,5 +103,13 @@ def _excerpt(text: str) -> bytes:
     if len(text) > _WINDOWS * _WINDOW_CHARACTERS:
         step = (len(text) - _WINDOW_CHARACTERS) // (_WINDOWS - 1)
         text = " ".join(text[n * step : n * step + _WINDOW_CHARACTERS] for n in range(_WINDOWS))
-    text = text.lower() if text.isupper() else text
+    text = text.lower() if _is_in_capitals(text) else text
     return unicodedata.normalize("NFC", text).encode()
+
+
+def _is_in_capitals(text: str) -> bool:
+    """The model knows few capitals. Such a text may still have some small letters, such as ß."""
+    if 2 * len(text.encode().translate(None, _SMALL_LETTERS)) < len(text):  # as most texts are
+        return False
+    capitals = sum(map(str.isupper, text))
+    return 5 * capitals > len(text) and capitals > sum(map(str.islower, text))

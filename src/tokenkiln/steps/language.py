@@ -20,7 +20,7 @@ class Language(RowStep):
 
     name = "language"
     only_judges = True
-    version = 3
+    version = 4
     libraries = ("py3langid", "unicodedata")
     is_quick = True
     varieties: bool = Field(

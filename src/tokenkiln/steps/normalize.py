@@ -85,7 +85,7 @@ class Normalize(TextStep):
         from tokenkiln.steps.text_changes import in_lines
 
         if self.mojibake:
-            texts = in_lines(texts, _MAY_BE_MOJIBAKE, each_text(_mended, _MAY_BE_MOJIBAKE))
+            texts = in_lines(texts, _MAY_BE_MOJIBAKE, each_text(_mended))
         if self.controls:
             texts = Pattern(f"{_TERMINAL_ESCAPE}|{_INVISIBLE}", _INVISIBLE).replaced_in(texts, "")
         if self.lowercase:  # Arrow's knows no final sigma

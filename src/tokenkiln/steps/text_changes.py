@@ -91,10 +91,13 @@ def by_line(
 
 
 def in_lines(texts: pa.Array, sieve: str, change: TextChange) -> pa.Array:
-    """Change each line apart, in the texts where RE2 finds `sieve`: slow work then sees less."""
+    """Change only the lines in which RE2 finds `sieve`, so that slow work sees less."""
     at = np.flatnonzero(to_mask(pc.match_substring_regex(texts, sieve)))
     split = pc.split_pattern(take(texts, at), "\n")
-    lists = type(split).from_arrays(split.offsets, change(split.flatten()))
+    lines = split.flatten()
+    chosen = np.flatnonzero(to_mask(pc.match_substring_regex(lines, sieve)))
+    lines = with_texts(lines, chosen, change(take(lines, chosen)))
+    lists = type(split).from_arrays(split.offsets, lines)
     return with_texts(texts, at, pc.binary_join(lists, of_texts(["\n"])[0]))
 
 

@@ -9,8 +9,8 @@ from pydantic import Field
 
 from tokenkiln.records.paths import outer
 from tokenkiln.records.views import View
-from tokenkiln.steps.patterns import Pattern
-from tokenkiln.steps.redact.pii import BARE_PHONE, KINDS, PersonalKind
+from tokenkiln.steps.redact.kind import Kind
+from tokenkiln.steps.redact.kinds import KINDS
 from tokenkiln.steps.step import Columns, Listed, RowStep
 
 if TYPE_CHECKING:
@@ -20,9 +20,8 @@ if TYPE_CHECKING:
 
 KindName = Literal["email", "ip", "phone", "credit_card", "iban", "ssn", "secret"]
 _IDS = re.compile(r"(?i)(.*[_. ])?(u?u?id|isbn|sku|hash|version)")
-_PHONES = re.compile(r"(?i)(.*[_. ])?((tele)?phone|tel|mobile|fax)([_ ]?(number|no))?s?")
 _NAMED = {
-    "phone": _PHONES,
+    "phone": re.compile(r"(?i)(.*[_. ])?((tele)?phone|tel|mobile|fax)([_ ]?(number|no))?s?"),
     "ssn": re.compile(r"(?i)(.*[_. ])?(ssn|social[_ ]?security([_ ]?(number|no))?)"),
     "credit_card": re.compile(r"(?i)(.*[_. ])?(credit[_ ]?card|card|cc)([_ ]?(number|no|num))?"),
 }
@@ -34,8 +33,8 @@ class Redact(RowStep):
 
     name = "redact"
     short = "kinds"
-    version = 3
-    libraries = ("regex",)
+    version = 4
+    libraries = ("regex", "phonenumbers", "python-stdnum", "publicsuffixlist")
     reads_text = False
     is_quick = True
     kinds: Listed[KindName] = Field(
@@ -50,12 +49,16 @@ class Redact(RowStep):
     def apply(self, batch: "Batch") -> None:
         batch.require(self.columns or ())
         hidden = self._hide_numbers(batch)
-        by_kinds: dict[tuple[tuple[str, PersonalKind], ...], list[str]] = {}
+        by_kinds: dict[tuple[tuple[str, Kind], ...], list[str]] = {}
         for column in self.columns or batch.names():
             if column not in hidden:
                 by_kinds.setdefault(self._kinds_in(column), []).append(column)
         for kinds, columns in by_kinds.items():
             batch.rewrite(partial(self._redacted, kinds), columns, reach=None)
+
+    def in_texts(self, texts: "pa.Array") -> "pa.Array":
+        """What it makes of a column of plain text."""
+        return self._redacted(self._kinds_in("text"), texts)
 
     def _hide_numbers(self, batch: "Batch") -> set[str]:
         """A number says what it is only by its column or key. Returns the columns that had one."""
@@ -72,7 +75,7 @@ class Redact(RowStep):
             {
                 k: self._in_numbers(k, v)
                 for k, v in row.items()
-                if k in names and _may_hold_number(v)
+                if k in names and (_may_hold_number(v) or _kind_named(k))
             }
             for row in rows
         ]
@@ -101,23 +104,28 @@ class Redact(RowStep):
             return self.replacement.replace("{KIND}", str(kind).upper())
         return value
 
-    def _kinds_in(self, column: str) -> tuple[tuple[str, PersonalKind], ...]:
+    def _kinds_in(self, column: str) -> tuple[tuple[str, Kind], ...]:
         """An id may be an address, but its digits only happen to look like anything else."""
         kinds = [(name, kind) for name, kind in KINDS.items() if name in self.kinds]
         if not self.columns and _IDS.fullmatch(column):
             return tuple(each for each in kinds if each[0] in ("email", "secret"))
-        is_phone = "phone" in self.kinds and _PHONES.fullmatch(column)
-        return (*kinds, ("phone", BARE_PHONE)) if is_phone else tuple(kinds)
+        return tuple(kinds)
 
-    def _redacted(self, kinds: Sequence[tuple[str, PersonalKind]], texts: "pa.Array") -> "pa.Array":
+    def _redacted(self, kinds: Sequence[tuple[str, Kind]], texts: "pa.Array") -> "pa.Array":
+        from tokenkiln.steps.batch import each_text
         from tokenkiln.steps.text_changes import in_lines
 
-        for name, kind in kinds:
-            new = partial(_hidden, kind, self.replacement.replace("{KIND}", name.upper()))
-            change = partial(Pattern(kind.pattern, kind.sieve).replaced_in, new=new)
-            # Only a private key runs over several lines.
-            texts = change(texts) if name == "secret" else in_lines(texts, kind.sieve, change)
-        return texts
+        def hidden(kinds: Sequence[tuple[str, Kind]], texts: "pa.Array") -> "pa.Array":
+            for name, kind in kinds:
+                placeholder = self.replacement.replace("{KIND}", name.upper())
+                texts = each_text(partial(kind.hidden, placeholder), kind.sieve)(texts)
+            return texts
+
+        # Only a private key runs over several lines.
+        texts = hidden([each for each in kinds if each[0] == "secret"], texts)
+        if not (others := [each for each in kinds if each[0] != "secret"]):
+            return texts
+        return in_lines(texts, "|".join(kind.sieve for _, kind in others), partial(hidden, others))
 
 
 def _may_hold_number(value: Any) -> bool:
@@ -127,7 +135,3 @@ def _may_hold_number(value: Any) -> bool:
 @lru_cache(4096)
 def _kind_named(key: str) -> str | None:
     return next((kind for kind, names in _NAMED.items() if names.fullmatch(key.strip())), None)
-
-
-def _hidden(kind: PersonalKind, placeholder: str, match: Any) -> str:
-    return placeholder if kind.is_real(match) else match[0]

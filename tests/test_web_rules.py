@@ -3,15 +3,16 @@
 from collections import Counter
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import read_jsonl, write_jsonl
 from tests.web_pages import PROSE
 from tokenkiln.base.errors import DataError, RecipeError
+from tokenkiln.records.columns import of_texts
 from tokenkiln.steps.web_rules.language_rules import ENGLISH, dialect_of
-from tokenkiln.steps.web_rules.measures import gopher_measures
-from tokenkiln.steps.web_rules.tokens import split
+from tokenkiln.steps.web_rules.measures import Texts
+from tokenkiln.steps.web_rules.tokens import codes_of, tokens_of
 
 GOOD = "\n".join(PROSE)
 FINNISH = """Uuni sytytettiin ennen aamunkoittoa, ja savenvalajat lisäsivät siihen vuoroin puita.
@@ -47,7 +48,7 @@ def test_each_rule_names_its_reason(direct):
         "gopher_bullet_lines": "\n".join(f"- {line}" for line in PROSE),
         "gopher_ellipsis_lines": GOOD.replace(".", "..."),
         "gopher_few_letters": GOOD + "".join(f" {n}" for n in range(1000, 1030)),
-        "gopher_few_stop_words": FINNISH,
+        "gopher_few_stop_words": {"text": FINNISH, "language": "en"},
         "c4_lorem_ipsum": f"{GOOD}\nLorem ipsum dolor sit amet.",
         "c4_curly_brackets": f"{GOOD}\nif (hot) {{ wait }}",
         "c4_few_sentences": "\n".join(PROSE[:4]),
@@ -75,6 +76,22 @@ def test_c4_removes_lines_before_finewebs_own_rules_see_them(direct):
     assert curate(direct, [text], "gopher")[0][0]["text"] == text
 
 
+@pytest.mark.parametrize("step", [{"fineweb": {"thresholds": {"gopher_few_letters": None}}}, "c4"])
+def test_line_ends_quotes_code_and_formulas_cost_a_text_nothing(direct, step):
+    code = "```c\nif (hot[0]) {\n\n    wait();\n}\n```"
+    kept = f"{GOOD}\n{code}\n$$x^{{2}}$$\nShe said that $a_{{1}}[2]$ is `b[3]` and “hot.”"
+    texts = [*(gap.join(PROSE) for gap in ("\r\n\r\n", "\n \n", "\r")), f"Share\n{kept}"]
+    assert [row["text"] for row in curate(direct, texts, step)[0]] == [GOOD] * 3 + [kept]
+
+
+def test_c4_leaves_a_file_of_code_whole_and_survives_empty_texts(direct):
+    row = {"path": "a.c", "text": "int main() {\n\n}\n"}
+    kept, reasons = curate(direct, [row, {"text": ""}, {"text": " \n"}], "c4")
+    assert [{name: kept[0][name] for name in row}] == [row]
+    assert reasons == {2: "c4_few_sentences", 3: "c4_few_sentences"}
+    assert curate(direct, ["", GOOD], "fineweb")[1] == {1: "gopher_few_words"}
+
+
 def test_a_new_threshold_repeats_no_measuring(direct):
     rows = [GOOD, "\n".join(PROSE[:4])]
     assert curate(direct, rows, "fineweb")[1] == {2: "c4_few_sentences"}
@@ -87,8 +104,7 @@ def test_a_new_threshold_repeats_no_measuring(direct):
 
 def test_a_known_language_has_its_own_thresholds(direct):
     texts = [GOOD, f"Otsikko\n{FINNISH}", CHINESE, "\n".join(FINNISH.split("\n") * 2)]
-    assert set(curate(direct, texts, "fineweb")[1]) == {2, 3, 4}
-    assert any("step `language`" in warning for warning in direct.summary.warnings)
+    assert curate(direct, texts, "fineweb")[1] == {4: "gopher_repeated_lines"}
     kept, reasons = curate(direct, texts, "language", "fineweb")
     assert [row["text"] for row in kept] == texts[:3]
     assert reasons == {4: "gopher_repeated_lines"}
@@ -105,16 +121,19 @@ def test_a_language_may_be_named_in_any_usual_way():
 @pytest.mark.parametrize(
     "tokens",
     ["( it 's )", "do n't", "well - known ,", "$ 3.50", "U.S.", "Dr.", "end . ”", "10 %", "a ... b",
-     "https://example.com/a-b ."],
+     "https://example.com/a-b .", "can not", "5 km", "I ’ll", "1990 - 91", "one . Two", "x ™ y"],
 )  # fmt: skip
 def test_marks_are_tokens_of_their_own(tokens):
-    assert split(tokens.replace(" ", "")) == tokens.split()
+    found = tokens_of(of_texts([tokens.replace(" ", "")]), cuts_unspaced=False)
+    assert found.codes.tolist() == codes_of(tokens.split()).tolist()
 
 
+@settings(deadline=None)
 @given(st.lists(st.sampled_from(["a", "bb", "ccc"]), min_size=1, max_size=80))
 def test_runs_of_words_are_counted_as_a_plain_count_would(words):
     text = " ".join(words)
-    measures = gopher_measures(text, ENGLISH)
+    both = Texts(of_texts([text, text]), "text", ENGLISH).gopher()
+    measures = {column: values[1] for column, values in both.items()}
     for n in range(2, 11):
         runs = [" ".join(words[at : at + n]) for at in range(len(words) - n + 1)]
         if n < 5:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -194,7 +194,8 @@ class Batch(Rows):
         """
 
         def shortened(texts: pa.Array) -> pa.Array:
-            new, is_emptied = by_line(texts, is_kept, code_lines(texts) if spares_code else None)
+            is_spared = partial(code_lines, formats=None) if spares_code else None
+            new, is_emptied = by_line(texts, is_kept, is_spared)
             whole = np.flatnonzero(is_emptied & (reason is None))
             return with_texts(new, whole, take(texts, whole))
 
@@ -204,7 +205,7 @@ class Batch(Rows):
                     self.rewrite(shortened, columns)
             return None
         texts, reader = self.text_array(), self.reader
-        is_spared = code_lines(texts, self.formats()) if spares_code else None
+        is_spared = partial(code_lines, formats=self.formats()) if spares_code else None
         new, is_emptied = by_line(texts, is_kept, is_spared)
         self.drop(reason, is_emptied)
         at, new = changed_strings(texts, np.arange(len(texts)), lambda _: new)

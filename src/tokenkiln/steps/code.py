@@ -12,14 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tokenkiln.records.columns import of_texts, take, to_mask, to_numbers, with_texts
+from tokenkiln.records.columns import of_texts, take, to_mask, with_texts
 from tokenkiln.records.ragged import Array
 from tokenkiln.records.rows_in_memory import Rows
 from tokenkiln.sources.files.by_name import format_of
 
 TextFormat = Literal["code", "markdown", "text"]
 Span = tuple[int, int]
-_MAY_HAVE_BLOCK = r"```|~~~|\$\$|<pre"
+_MAY_HAVE_BLOCK = r"```|\$\$|<pre|(^|\n\s*\n|:\s*\n)[^\pL\n]*~~~|~~~ *[^~\s]"
 _OPENING = re.compile(
     r"[ \t>]*(?:(?:[-*+]|\d{1,9}[.)]) +)?"
     r"(?:(`{3,})[^`]*|(~{3,})([^~]*)|(\$\$)\s*|(<pre)(?:[\s>].*)?)"
@@ -49,10 +49,9 @@ def code_spans(text: str, text_format: TextFormat = "text") -> list[Span]:
     return [(starts[first], starts[end] - 1) for first, end in _blocks(lines, text_format)]
 
 
-def code_lines(texts: pa.Array, formats: Sequence[TextFormat] | None = None) -> Array:
-    """Which lines are code, of all the texts' lines as they split at line feeds."""
-    counts = to_numbers(pc.count_substring(texts, "\n")) + 1
-    firsts, is_code = np.cumsum(counts) - counts, np.zeros(counts.sum(), bool)
+def code_lines(texts: pa.Array, owners: Array, formats: Sequence[TextFormat] | None) -> Array:
+    """Which of the texts' lines are code. `owners` has each line's text, as from `filled_lines`."""
+    firsts, is_code = np.searchsorted(owners, np.arange(len(texts))), np.zeros(len(owners), bool)
     for at, text, text_format in _candidates(texts, formats):
         for first, end in _blocks(text.split("\n"), text_format):
             is_code[firsts[at] + first : firsts[at] + end] = True
@@ -99,18 +98,22 @@ def _blocks(lines: list[str], text_format: TextFormat) -> Iterator[Span]:
     if text_format == "code":
         yield 0, len(lines)
         return
-    at, unclosed = 0, set[str]()
-    while at < len(lines):
-        end = _fenced(lines, at, unclosed)
-        if end == at and text_format == "markdown":
+    end, unclosed, is_markdown = 0, set[str](), text_format == "markdown"
+    for at, line in enumerate(lines):
+        if at < end:
+            continue
+        may_open = "```" in line or "~~~" in line or "$$" in line or "<pre" in line
+        end = _fenced(lines, at, unclosed) if may_open else at
+        if end == at and is_markdown:
             end = _indented(lines, at)
         if end > at:
             yield at, end
-        at = max(end, at + 1)
 
 
 def _fenced(lines: list[str], at: int, unclosed: set[str]) -> int:
     """Where the block ends that this line opens. `unclosed` saves seeking an end twice."""
+    if (line := lines[at].strip()).startswith("$$") and line[2:].endswith("$$"):
+        return at + 1
     if not (opening := _OPENING.fullmatch(lines[at])):
         return at
     ticks, tildes, language, dollars, pre = opening.groups()

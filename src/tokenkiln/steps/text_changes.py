@@ -17,6 +17,8 @@ from tokenkiln.records.rows import Row
 
 TextChange = Callable[[pa.Array], pa.Array]
 """From an array of strings to as many new ones."""
+Spared = Callable[[pa.Array, Array], Array]
+"""From texts, and each line's text, to a mask over the lines."""
 _MAY_HOLD_TEXTS = r'^\s*(\[\s*["{\[]|\{\s*"|Human:|Assistant:)'
 _JSON_STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?')
 
@@ -69,7 +71,7 @@ def changed_rows(
 
 
 def by_line(
-    texts: pa.Array, is_kept: Callable[[pa.Array, Array], Array], is_spared: Array | None = None
+    texts: pa.Array, is_kept: Callable[[pa.Array, Array], Array], is_spared: Spared | None = None
 ) -> tuple[pa.Array, Array]:
     """The texts with only some lines, and which of them lost all that were not blank.
 
@@ -78,7 +80,11 @@ def by_line(
     """
     lines, owners, filled, stripped = filled_lines(texts)
     stays = np.ones(len(lines), bool)
-    asked = np.arange(len(filled)) if is_spared is None else np.flatnonzero(~is_spared[filled])
+    asked = (
+        np.arange(len(filled))
+        if is_spared is None
+        else np.flatnonzero(~is_spared(texts, owners)[filled])
+    )
     stays[filled[asked]] = is_kept(take(stripped, asked), owners[filled[asked]])
     counts = np.bincount(owners[stays], minlength=len(texts))
     lists = pa.LargeListArray.from_arrays(

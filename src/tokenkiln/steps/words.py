@@ -7,6 +7,7 @@ digits, with the places where words start. In unspaced scripts each character is
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,12 +16,15 @@ from tokenkiln.records.hashing import mix
 from tokenkiln.records.ragged import Array, Ragged, offsets_from
 from tokenkiln.records.tables import batch_bounds
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 WINDOW = 2**19
 """A text of more characters is worked on in windows, since the arrays are 50 times its size."""
 _OVERLAP = 2**14
 _PART_CHARACTERS = 2**17  # so that a part's arrays stay in the processor's cache
 _ROW_CHARACTERS = 32
-_SPACE, _SYMBOL, _MARK, _LETTER, _IDEOGRAPH = range(5)
+SPACE, SYMBOL, MARK, LETTER, IDEOGRAPH = range(5)
 _HAN_PLANES = slice(0x20000, 0x40000)
 _WORD_DIVIDERS = [0x0F0B, 0x0F0C, 0x1361]  # Tibetan and Ethiopic punctuation that serves as space
 _VARIATION_SELECTORS = slice(0xFE00, 0xFE10)
@@ -29,18 +33,18 @@ _BLOCK = WINDOW + 2 * _OVERLAP
 
 
 @cache
-def _kinds() -> Array:
-    by_category = {"L": _LETTER, "N": _LETTER, "M": _MARK, "Z": _SPACE}
+def character_kinds() -> Array:
+    by_category = {"L": LETTER, "N": LETTER, "M": MARK, "Z": SPACE}
     categories = map(unicodedata.category, map(chr, range(_HAN_PLANES.start)))
-    kinds = np.full(0x110000, _SYMBOL, np.uint8)
+    kinds = np.full(0x110000, SYMBOL, np.uint8)
     kinds[: _HAN_PLANES.start] = [
-        _SPACE if name == "Cf" else by_category.get(name[0], _SYMBOL) for name in categories
+        SPACE if name == "Cf" else by_category.get(name[0], SYMBOL) for name in categories
     ]
-    kinds[_HAN_PLANES] = _LETTER
+    kinds[_HAN_PLANES] = LETTER
     for first, last in (*ALPHABETS, *SYLLABARIES):
         block = kinds[first : last + 1]
-        block[block == _LETTER] = _IDEOGRAPH
-    kinds[[*b"\t\n\v\f\r\x85", *_WORD_DIVIDERS]] = kinds[_VARIATION_SELECTORS] = _SPACE
+        block[block == LETTER] = IDEOGRAPH
+    kinds[[*b"\t\n\v\f\r\x85", *_WORD_DIVIDERS]] = kinds[_VARIATION_SELECTORS] = SPACE
     return kinds
 
 
@@ -74,6 +78,30 @@ def _folded(text: str) -> str:
 
 def code_points(text: str) -> Array:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+
+
+def points_of(texts: "pa.Array") -> tuple[Array, Array]:
+    """The code points of large strings, from Arrow's buffer, and where each text starts."""
+    import pyarrow.compute as pc
+
+    from tokenkiln.records.columns import to_numbers
+
+    offsets = offsets_from(to_numbers(pc.utf8_length(texts))).astype(np.int64)
+    if not offsets[-1]:
+        return code_points(""), offsets
+    _, places, data = texts.buffers()
+    first, last = np.frombuffer(places, np.int64)[[texts.offset, texts.offset + len(texts)]]
+    return code_points(str(memoryview(data)[first:last], "utf-8")), offsets
+
+
+def slices(texts: "pa.Array", size: int) -> Iterator["pa.Array"]:
+    """Runs of texts of about this many bytes, and at least one run."""
+    import pyarrow.compute as pc
+
+    from tokenkiln.records.columns import to_numbers
+
+    bounds = list(batch_bounds(to_numbers(pc.binary_length(texts)) + _ROW_CHARACTERS, size))
+    return (texts[start:stop] for start, stop in bounds or [(0, 0)])
 
 
 def spread(counts: Array) -> tuple[Array, Array]:
@@ -120,11 +148,11 @@ class Words:
         self._texts, folded = texts, list(map(_folded, texts))
         self._bounds = offsets_from([len(text) + 1 for text in folded])
         points = code_points("\n".join([*folded, ""]))
-        self._kinds = _kinds().take(points)
-        places = np.flatnonzero(self._kinds >= _MARK)
+        self._kinds = character_kinds().take(points)
+        places = np.flatnonzero(self._kinds >= MARK)
         kinds, before = self._kinds.take(places), self._kinds.take(places - 1)
         is_start = (
-            (before < _MARK) | (kinds == _IDEOGRAPH) | ((before == _IDEOGRAPH) & (kinds != _MARK))
+            (before < MARK) | (kinds == IDEOGRAPH) | ((before == IDEOGRAPH) & (kinds != MARK))
         )
         self._letters = points.take(places)
         self.starts = np.append(np.flatnonzero(is_start), len(places))
@@ -140,7 +168,7 @@ class Words:
 
     def symbols(self) -> Array:
         """Each text's number of visible characters that are neither letters nor digits."""
-        return np.diff(np.searchsorted(np.flatnonzero(self._kinds == _SYMBOL), self._bounds))
+        return np.diff(np.searchsorted(np.flatnonzero(self._kinds == SYMBOL), self._bounds))
 
     def classes(self) -> list[Array]:
         """Each text's number of digits, and of capitals."""

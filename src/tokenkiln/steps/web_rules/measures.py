@@ -1,220 +1,162 @@
-"""What the rules of Gopher, C4 and FineWeb measure in a text. No threshold is here."""
+"""What the rules of Gopher, C4 and FineWeb measure in texts. No threshold is here."""
 
-import re
-from collections.abc import Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from tokenkiln.records.ragged import Array
+from tokenkiln.records.columns import take, to_mask, to_numbers
+from tokenkiln.records.hashing import mix
+from tokenkiln.records.ragged import Array, offsets_from
+from tokenkiln.steps.code import TextFormat
+from tokenkiln.steps.web_rules import kernels as k
 from tokenkiln.steps.web_rules.language_rules import ENGLISH, LanguageRules
-from tokenkiln.steps.web_rules.tokens import (
-    ENDS_SENTENCE,
-    HAS_LETTER,
-    IS_PUNCTUATION,
-    IS_WORD,
-    SENTENCE_ENDS,
-    lengths_of,
-    packed_code,
-    tokenizer,
-    unpacked,
-)
+from tokenkiln.steps.web_rules.lines import SENTENCE_ENDS, C4Lines, Lines, has
+from tokenkiln.steps.web_rules.tokens import Tokens, codes_of, tokens_of
+from tokenkiln.steps.words import spread
 
-Measures = dict[str, float]
-TOP_RUNS, REPEATED_RUNS = range(2, 5), range(5, 11)
-_MULTIPLIER = 0x1E3779B97F4A7C15
-_PARAGRAPH_BREAK = re.compile(r"\n\n+")
-_CITATION = re.compile(r"\[(?:\d*|edit|citation needed)\]")
-_POLICIES = (
-    "terms of use",
-    "privacy policy",
-    "cookie policy",
-    "use cookies",
-    "uses cookies",
-    "use of cookies",
-)
-_C4_ENDS, _C4_LINE_WORDS, _C4_LONGEST_WORD = tuple(".?!\"'"), 3, 1000
+Measures = dict[str, Array]
+"""By column, a value for each text."""
 _SHORT_LINE = 30
-_ENDINGS = frozenset(SENTENCE_ENDS)
-_NEW_LINE = bytes(8)  # no token's code
 
 
-class _Lines(dict[str, bytes]):
-    """The tokens of one text's lines, which the three sets of rules share."""
+class Texts(Lines):
+    """Some texts of one language and format."""
 
-    def __init__(self, dialect: LanguageRules) -> None:
-        self._tokenizer = tokenizer(cuts_unspaced=dialect is not ENGLISH)
+    def __init__(self, texts: pa.Array, text_format: TextFormat, language: LanguageRules) -> None:
+        super().__init__(texts, text_format)
+        self._language, self._is_code = language, text_format == "code"
 
-    def __missing__(self, line: str) -> bytes:
-        self[line] = codes = self._tokenizer.packed(line)
-        return codes
+    def gopher(self) -> Measures:
+        totals = [self.total(column) for column in self._tokens.counts.T]
+        tokens, size = totals[k.TOKENS], to_numbers(pc.utf8_length(self.texts))
+        runs = self._runs(tokens)
+        if self._language.is_unspaced:
+            has_words = (pc.match_substring(self.texts, word) for word in self._language.stop_words)
+            runs[:, 0] = sum(map(to_mask, has_words))
+        lines = self._counts - to_mask(pc.ends_with(self.texts, "\n"))
+        measures = self._repetition(size)
+        for n in range(2, k.LONGEST_RUN + 1):
+            name = f"top_{n}_gram" if n <= k.LONGEST_TOP_RUN else f"repeated_{n}_grams"
+            measures[f"gopher_{name}"] = _share(runs[:, n], size)
+        return measures | {
+            "gopher_words": totals[k.WORDS],
+            "gopher_word_length": _share(totals[k.WORD_CHARACTERS], totals[k.WORDS]),
+            "gopher_hashes": _share(totals[k.HASHES], tokens),
+            "gopher_ellipses": _share(totals[k.ELLIPSES], tokens),
+            "gopher_bullet_lines": _share(self._having(pc.starts_with, "•", "-"), lines),
+            "gopher_ellipsis_lines": _share(self._having(pc.ends_with, "...", "…"), lines),
+            "gopher_alphabetic_words": _share(totals[k.WITH_LETTER], tokens),
+            "gopher_stop_words": runs[:, 0].copy(),
+        }
 
-    def codes(self, lines: Sequence[str], between: bytes = b"") -> Array:
-        return unpacked(between.join(map(self.__getitem__, lines)))
+    def c4(self, *, needs_ending: bool) -> Measures:
+        """A file of code has no prose to judge."""
+        judged = self.by_c4(self._language, needs_ending=needs_ending)
+        return {} if self._is_code else self._c4(judged, self._counts_after(judged))
 
-
-def gopher_measures(text: str, dialect: LanguageRules) -> Measures:
-    return _gopher(text, dialect, _Lines(dialect))
-
-
-def c4_measures(text: str, dialect: LanguageRules, *, needs_ending: bool) -> Measures:
-    return _c4(c4_lines(text, dialect, needs_ending=needs_ending), _Lines(dialect))
-
-
-def fineweb_measures(text: str, dialect: LanguageRules) -> Measures:
-    """FineWeb's own rules see what C4 leaves. FineWeb-2 applies C4 to no other language."""
-    tokens = _Lines(dialect)
-    measures = _gopher(text, dialect, tokens)
-    if dialect is ENGLISH:
-        left = c4_lines(text, dialect, needs_ending=False)
-        measures, text = measures | _c4(left, tokens), left.text
-    lines = [line for line in text.split("\n") if line and not line.isspace()]
-    count, breaks = max(len(lines), 1), text.count("\n")
-    return measures | {
-        "fineweb_punctuated_lines": sum(line[-1] in _ENDINGS for line in lines) / count,
-        "fineweb_short_lines": sum(len(line) <= _SHORT_LINE for line in lines) / count,
-        "fineweb_repeated_line_characters": _repeats(lines)[1] / max(len(text) - breaks, 1),
-        "fineweb_line_breaks": breaks / max(len(tokens.codes(lines)), 1),
-    }
-
-
-def _gopher(text: str, dialect: LanguageRules, known: _Lines) -> Measures:
-    lines = [line.strip() for line in text.splitlines()]
-    codes, size, line_count = known.codes(lines), max(len(text), 1), max(len(lines), 1)
-    lengths, tokens = lengths_of(codes), max(len(codes), 1)
-    words = lengths[codes & IS_WORD > 0]
-    measures = {}
-    first, *others = text.split("\n")
-    for unit, parts in (
-        ("paragraph", _PARAGRAPH_BREAK.split(text.strip())),
-        ("line", [first, *filter(None, others[:-1]), *others[-1:]]),
-    ):
-        count, characters = _repeats(parts)
-        measures[f"gopher_repeated_{unit}s"] = count / len(parts)
-        measures[f"gopher_repeated_{unit}_characters"] = characters / size
-    measures |= {name: characters / size for name, characters in _runs(codes, lengths).items()}
-    if dialect.is_unspaced:
-        stop_words = sum(word in text for word in dialect.stop_words)
-    else:
-        stop_words = sum(code in codes for code in _stop_codes(dialect.stop_words))
-    return measures | {
-        "gopher_words": len(words),
-        "gopher_word_length": int(words.sum()) / max(len(words), 1),
-        "gopher_hashes": text.count("#") / tokens,
-        "gopher_ellipses": (text.count("...") + text.count("…")) / tokens,
-        "gopher_bullet_lines": sum(line.startswith(("•", "-")) for line in lines) / line_count,
-        "gopher_ellipsis_lines": sum(line.endswith(("...", "…")) for line in lines) / line_count,
-        "gopher_alphabetic_words": int(np.count_nonzero(codes & HAS_LETTER)) / tokens,
-        "gopher_stop_words": stop_words,
-    }
-
-
-class C4Lines(NamedTuple):
-    kept: list[str]
-    placeholders: int
-    brackets: int
-
-    @property
-    def text(self) -> str:
-        return "\n".join(self.kept).strip()
-
-
-def c4_lines(text: str, dialect: LanguageRules, *, needs_ending: bool) -> C4Lines:
-    """The lines that C4 keeps, without their citation marks."""
-    kept, placeholders, brackets = [], 0, 0
-    whole = text.encode(errors="replace").lower()  # most texts have no phrase at all
-    policies = [phrase for phrase in _POLICIES if phrase.encode() in whole]
-    phrases = policies or b"lorem ipsum" in whole or b"javascript" in whole
-    ends = _C4_ENDS if dialect is ENGLISH else (*_C4_ENDS, *SENTENCE_ENDS, *"”»」")
-    for raw in text.splitlines():
-        line = raw.strip()
-        if dialect.is_unspaced:
-            words = len(line) // 2
-        elif len(line) > _C4_LONGEST_WORD and max(map(len, line.split())) > _C4_LONGEST_WORD:
-            continue
+    def fineweb(self) -> Measures:
+        """FineWeb's own rules see the prose that C4 leaves, which only English goes through."""
+        measures = self.gopher()
+        if self._is_code:
+            return measures
+        if self._language is ENGLISH:
+            judged = self.by_c4(ENGLISH, needs_ending=False)
+            counts, lines, is_seen = self._counts_after(judged), judged.lines, judged.is_kept
+            measures |= self._c4(judged, counts)
+            breaks = np.maximum(self.total(is_seen) - 1, 0)
         else:
-            words = len(line.split(None, _C4_LINE_WORDS))
-        if "[" in line:
-            line = _CITATION.sub("", line)
-        is_unfinished = needs_ending and (not line.endswith(ends) or line.endswith("..."))
-        if is_unfinished or words < _C4_LINE_WORDS:
-            continue
-        folded = line.lower() if phrases else ""
-        placeholders += "lorem ipsum" in folded
-        if "javascript" not in folded:
-            brackets += "{" in line
-            if not (policies and any(phrase in folded for phrase in policies)):
-                kept.append(line)
-    return C4Lines(kept, placeholders, brackets)
+            counts, lines, is_seen = (
+                self._tokens.counts,
+                self.lines,
+                ~self.all_are_code[self.places],
+            )
+            breaks = np.bincount(self.all_owners, ~self.all_are_code, len(self.texts)) - 1
+        count, lengths = self.total(is_seen), to_numbers(pc.utf8_length(lines)) * is_seen
+        is_repeat = _is_repeat(self.owners, np.where(is_seen, _numbered(lines), -1))
+        is_ended = is_seen & has(lines, f"[{SENTENCE_ENDS}]$")
+        return measures | {
+            "fineweb_punctuated_lines": _share(self.total(is_ended), count),
+            "fineweb_short_lines": _share(self.total(is_seen & (lengths <= _SHORT_LINE)), count),
+            "fineweb_repeated_line_characters": _share(
+                self.total(lengths * is_repeat), self.total(lengths)
+            ),
+            "fineweb_line_breaks": _share(breaks, self.total(counts[:, k.TOKENS] * is_seen)),
+        }
+
+    def _c4(self, judged: C4Lines, counts: Array) -> Measures:
+        sentences = counts[:, k.SENTENCES] * judged.is_kept + self.all_are_code[self.places]
+        return {
+            "c4_lorem_ipsum": self.total(judged.is_placeholder),
+            "c4_curly_brackets": self.total(judged.has_bracket),
+            "c4_sentences": self.total(sentences),
+        }
+
+    @cached_property
+    def _tokens(self) -> Tokens:
+        return tokens_of(self.lines, cuts_unspaced=self._language is not ENGLISH)
+
+    @cached_property
+    def _counts(self) -> Array:
+        """Of each text's lines, blank ones too."""
+        return np.bincount(self.all_owners, minlength=len(self.texts))
+
+    def _counts_after(self, judged: C4Lines) -> Array:
+        counts, at = self._tokens.counts.copy(), np.flatnonzero(judged.is_changed)
+        is_english = self._language is ENGLISH
+        counts[at] = tokens_of(take(judged.lines, at), cuts_unspaced=not is_english).counts
+        return counts
+
+    def _having(self, test: pc.Function, *marks: str) -> Array:
+        return self.total(np.any([to_mask(test(self.lines, mark)) for mark in marks], axis=0))
+
+    def _runs(self, tokens: Array) -> Array:
+        found = np.zeros((len(tokens), k.LONGEST_RUN + 1), np.int64)
+        work = np.empty((6, 4 * tokens.max(initial=1) + 1), np.int64)
+        stop_words = codes_of(self._language.stop_words)
+        k.count_runs(self._tokens.codes, offsets_from(tokens), stop_words, work, found)
+        return found
+
+    def _repetition(self, size: Array) -> Measures:
+        """Lines are compared with their indents."""
+        lines, texts = take(self.all, self.places), len(self.texts)
+        numbers, lengths = _numbered(lines), to_numbers(pc.utf8_length(lines))
+        is_repeat = _is_repeat(self.owners, numbers)
+        # As in datatrove, an empty first or last line counts.
+        ends = (test(self.texts, "\n") for test in (pc.starts_with, pc.ends_with))
+        count = np.bincount(self.owners, minlength=texts) + sum(map(to_mask, ends))
+
+        goes_on = (np.diff(self.places, prepend=-2) == 1) & (np.diff(self.owners, prepend=-1) == 0)
+        firsts = np.flatnonzero(~goes_on)
+        paragraphs, within = spread(np.diff(firsts, append=len(lines)))
+        hashes = np.zeros(len(firsts), np.uint64)
+        np.add.at(hashes, paragraphs, mix((numbers << 32 | within).astype(np.uint64), 0))
+        is_copy = _is_repeat(self.owners[firsts], np.unique(hashes, return_inverse=True)[1])
+        in_copy = is_copy[paragraphs]
+        return {
+            "gopher_repeated_paragraphs": _share(
+                self.total(in_copy & ~goes_on), self.total(~goes_on)
+            ),
+            "gopher_repeated_paragraph_characters": _share(
+                self.total(in_copy * (lengths + goes_on)), size
+            ),
+            "gopher_repeated_lines": _share(self.total(is_repeat), count),
+            "gopher_repeated_line_characters": _share(self.total(is_repeat * lengths), size),
+        }
 
 
-def _c4(lines: C4Lines, known: _Lines) -> Measures:
-    """A sentence starts each line, and with the first word after a full stop."""
-    codes = known.codes(lines.kept, _NEW_LINE)
-    told = codes[(codes & IS_PUNCTUATION == 0) | (codes & ENDS_SENTENCE > 0)]
-    ends = told & ENDS_SENTENCE > 0
-    within = np.count_nonzero(ends[:-1] & ~ends[1:] & (told[1:] != 0))
-    return {
-        "c4_lorem_ipsum": lines.placeholders,
-        "c4_curly_brackets": lines.brackets,
-        "c4_sentences": len(lines.kept) + int(within),
-    }
+def _share(part: Array, whole: Array) -> Array:
+    return np.asarray(part / np.maximum(whole, 1))
 
 
-@lru_cache(maxsize=256)
-def _stop_codes(words: tuple[str, ...]) -> list[int]:
-    return list(unpacked(b"".join(map(packed_code, words))))
+def _numbered(lines: pa.Array) -> Array:
+    """Equal lines get one number."""
+    return to_numbers(lines.dictionary_encode().indices).astype(np.int64)
 
 
-def _repeats(parts: Sequence[str]) -> tuple[int, int]:
-    """How many parts are copies of an earlier one, and their characters."""
-    distinct = set(parts)
-    return len(parts) - len(distinct), sum(map(len, parts)) - sum(map(len, distinct))
-
-
-def _runs(codes: Array, lengths: Array) -> dict[str, int]:
-    """The characters in the commonest run of n tokens, and in the longer runs that repeat."""
-    found = {f"gopher_top_{n}_gram": 0 for n in TOP_RUNS}
-    found |= {f"gopher_repeated_{n}_grams": 0 for n in REPEATED_RUNS}
-    before = np.concatenate([[0], np.cumsum(lengths)])
-    starts, hashes = np.arange(len(codes)), codes
-    for n in range(2, REPEATED_RUNS.stop):
-        # Only a run that recurs can start a longer one that does, so few are left for long.
-        is_whole = starts <= len(codes) - n
-        starts, hashes = starts[is_whole], hashes[is_whole]
-        hashes = (hashes ^ hashes >> 29) * _MULTIPLIER + codes[starts + (n - 1)]
-        counts = _occurrences(hashes)
-        if n in TOP_RUNS and len(codes) >= n:
-            most = int(counts.max(initial=1))
-            at = starts[counts.argmax()] if most > 1 else 0
-            found[f"gopher_top_{n}_gram"] = most * int(before[at + n] - before[at] + n - 1)
-        starts, hashes = starts[counts > 1], hashes[counts > 1]
-        if n in REPEATED_RUNS:
-            if not len(starts):
-                break
-            copies = np.array(_copies(starts.tolist(), hashes.tolist(), n), np.int64)
-            found[f"gopher_repeated_{n}_grams"] = int((before[copies + n] - before[copies]).sum())
-    return found
-
-
-def _occurrences(hashes: Array) -> Array:
-    order, counts = hashes.argsort(), np.empty(len(hashes), np.int64)
-    ordered = hashes[order]
-    groups = np.zeros(len(hashes), np.int64)
-    np.cumsum(ordered[1:] != ordered[:-1], out=groups[1:])
-    counts[order] = np.bincount(groups)[groups]
-    return counts
-
-
-def _copies(starts: list[int], hashes: list[int], n: int) -> list[int]:
-    """Where the runs start that repeat an earlier one. No token is in two of them."""
-    seen, copies, free = set(), [], 0
-    for start, hashed in zip(starts, hashes, strict=True):
-        if start < free:
-            continue
-        if hashed in seen:
-            copies.append(start)
-            free = start + n
-        seen.add(hashed)
-    return copies
+def _is_repeat(owners: Array, numbers: Array) -> Array:
+    """Whether the same text had this number before."""
+    is_repeat = np.ones(len(owners), bool)
+    is_repeat[np.unique(owners << 32 | numbers + 1, return_index=True)[1]] = False
+    return is_repeat

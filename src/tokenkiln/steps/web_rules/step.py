@@ -1,6 +1,7 @@
 """The steps `gopher`, `c4` and `fineweb`. Each measures, then judges, then removes C4's lines."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar, Literal
@@ -10,15 +11,23 @@ from pydantic import Field, field_validator
 
 from tokenkiln.base.errors import suggestion
 from tokenkiln.models.language_id import identifier
+from tokenkiln.records.evidence import write_evidence
+from tokenkiln.records.ragged import Array
 from tokenkiln.records.views import View
-from tokenkiln.steps.rules import Rule, explain
+from tokenkiln.sources.row_reader import FORMAT_COLUMNS
+from tokenkiln.steps.rules import Rule, bounds_name, explain
 from tokenkiln.steps.step import Operation, Run, Step
 from tokenkiln.steps.web_rules import thresholds as published
 from tokenkiln.steps.web_rules.language_rules import ENGLISH, LanguageRules, dialect_of
 from tokenkiln.steps.web_rules.thresholds import Threshold
+from tokenkiln.steps.words import slices
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from tokenkiln.steps.batch import Batch
+    from tokenkiln.steps.code import TextFormat
+    from tokenkiln.steps.web_rules.measures import Measures, Texts
 
 RuleSet = Literal["gopher", "c4", "fineweb"]
 _RULES: dict[RuleSet, Sequence[Threshold]] = {
@@ -29,6 +38,7 @@ _RULES: dict[RuleSet, Sequence[Threshold]] = {
 _LANGUAGE = "language"
 _IDENTIFIED = "rules_language"
 _LEAST_SCORE = 0.65  # FineWeb's
+_PART_BYTES = 2**20
 
 
 class _WebRules(Step):
@@ -108,6 +118,7 @@ class Identifying(Operation):
     """For the rows that have no `language`. One that isn't plainly in another counts as English."""
 
     name = "rules_language"
+    version = 2
     libraries = ("py3langid", "unicodedata")
     is_quick = True
 
@@ -129,7 +140,7 @@ class _ByLanguage(Operation):
     language: str | None
 
     def reads(self, view: View) -> Collection[str]:
-        return () if self.language else [_LANGUAGE, _IDENTIFIED]
+        return [*FORMAT_COLUMNS, *(() if self.language else (_LANGUAGE, _IDENTIFIED))]
 
     def dialects(self, batch: "Batch") -> list[LanguageRules]:
         if self.language:
@@ -141,31 +152,42 @@ class _ByLanguage(Operation):
 @dataclass(frozen=True)
 class WebMeasuring(_ByLanguage):
     name = "web_measures"
-    version = 2
+    version = 3
     is_quick = True
     rules: RuleSet
     needs_ending: bool
 
     def apply(self, batch: "Batch") -> None:
-        from tokenkiln.records.columns import of_numpy
-        from tokenkiln.steps.web_rules import measures
+        from tokenkiln.records.columns import take
+        from tokenkiln.steps.web_rules.measures import Texts
 
-        by_rules: dict[RuleSet, Callable[[str, LanguageRules], measures.Measures]] = {
-            "gopher": measures.gopher_measures,
-            "c4": partial(measures.c4_measures, needs_ending=self.needs_ending),
-            "fineweb": measures.fineweb_measures,
-        }
-        texts = batch.texts()
-        found = list(map(by_rules[self.rules], texts, self.dialects(batch)))
+        texts, groups = batch.text_array(), defaultdict(list)
+        for at, group in enumerate(zip(batch.formats(), self.dialects(batch), strict=True)):
+            groups[group].append(at)
+        found: dict[str, list[tuple[Array, Array]]] = defaultdict(list)
+        for (text_format, dialect), positions in groups.items():
+            chosen = np.array(positions)
+            parts = slices(take(texts, chosen), _PART_BYTES)
+            measured = [self._measures(Texts(part, text_format, dialect)) for part in parts]
+            for column in measured[0]:
+                found[column].append((chosen, np.concatenate([part[column] for part in measured])))
         for column in dict.fromkeys(rule.column for rule in _RULES[self.rules]):
-            if having := [at for at, measured in enumerate(found) if column in measured]:
-                values = of_numpy(np.array([found[at][column] for at in having]))
-                batch.layer.write(column, batch.indexes[having], values, is_measure=True)
+            if column in found:
+                having, values = map(np.concatenate, zip(*found[column], strict=True))
+                order = having.argsort()
+                indexes = batch.indexes[having[order]]
+                batch.layer.write(column, indexes, values[order], is_measure=True)
+
+    def _measures(self, texts: "Texts") -> "Measures":
+        if self.rules == "c4":
+            return texts.c4(needs_ending=self.needs_ending)
+        return texts.gopher() if self.rules == "gopher" else texts.fineweb()
 
 
 @dataclass(frozen=True)
 class WebJudging(_ByLanguage):
     name = "web_rules"
+    version = 2
     reads_text = False
     rules: RuleSet
     thresholds: dict[str, float | None]
@@ -183,36 +205,39 @@ class WebJudging(_ByLanguage):
             ]
             # None becomes NaN, which fails no comparison.
             values, bounds = np.array(batch.values(column), float), np.array(in_language, float)
-            fails = values < bounds if is_least else values > bounds
             if self.rules == "fineweb" and reason.startswith("c4_"):
-                fails &= is_english
-            batch.drop(reason, fails)
-            cuts = (
-                set(in_language)
-                if len(set(in_language)) == 1
-                else {self.thresholds.get(reason, usual)}
-            )
-            ends = (cuts.pop(), None) if is_least else (None, cuts.pop())
-            explain(batch, Rule(reason, words, column, *ends))
+                bounds[~is_english] = np.nan
+            batch.drop(reason, values < bounds if is_least else values > bounds)
+            distinct = np.unique(bounds)  # NaNs count as one
+            if len(distinct) > 1:
+                write_evidence(batch.folder, bounds_name(reason), batch.indexes, bounds)
+            cut = next((float(bound) for bound in distinct if not np.isnan(bound)), None)
+            ends = (cut, None) if is_least else (None, cut)
+            explain(batch, Rule(reason, words, column, *ends, option="thresholds"))
 
 
 @dataclass(frozen=True)
 class LineCleaning(_ByLanguage):
     name = "c4_lines"
-    version = 2
+    version = 3
     is_quick = True
     needs_ending: bool
     only_english: bool
 
     def apply(self, batch: "Batch") -> None:
-        from tokenkiln.steps.batch import each_text
-        from tokenkiln.steps.web_rules.measures import c4_lines
+        groups = list(zip(batch.formats(), self.dialects(batch), strict=True))
+        for text_format, dialect in batch.each_group(groups):
+            if text_format != "code" and (dialect is ENGLISH or not self.only_english):
+                batch.rewrite(partial(self._cleaned, text_format, dialect))
 
-        def cleaned(dialect: LanguageRules, text: str) -> str:
-            return c4_lines(text, dialect, needs_ending=self.needs_ending).text
+    def _cleaned(
+        self, text_format: "TextFormat", dialect: LanguageRules, texts: "pa.Array"
+    ) -> "pa.Array":
+        import pyarrow as pa
 
-        dialects, indexes = self.dialects(batch), batch.indexes
-        for dialect in dict.fromkeys(dialects):
-            if dialect is ENGLISH or not self.only_english:
-                batch.indexes = indexes[[of_row is dialect for of_row in dialects]]
-                batch.rewrite(each_text(partial(cleaned, dialect)))
+        from tokenkiln.steps.web_rules.lines import Lines
+
+        parts = (Lines(part, text_format) for part in slices(texts, _PART_BYTES))
+        return pa.concat_arrays(
+            [lines.cleaned(dialect, needs_ending=self.needs_ending) for lines in parts]
+        )

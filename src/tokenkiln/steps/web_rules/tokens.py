@@ -1,155 +1,115 @@
 """Words and punctuation marks, split as the rules' published thresholds assume.
 
-Those were set with spaCy's English tokenizer: a mark is a token, and so is the 's of "it's". Each
-token becomes one integer, which holds its hash, its length and what kind it is.
+Those were set with spaCy's English tokenizer: a mark is a token, and so is the 's of "it's". This
+has the tables that say so, and `kernels` the loops.
 """
 
-import re
 import unicodedata
-from collections.abc import Iterator
-from functools import cache, lru_cache
-from itertools import chain
+from collections.abc import Sequence
+from functools import cache
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
+import pyarrow as pa
 
-from tokenkiln.base.scripts import ALPHABETS, SYLLABARIES, in_brackets
+from tokenkiln.base.scripts import ALPHABETS, SYLLABARIES
 from tokenkiln.records.ragged import Array
+from tokenkiln.steps.web_rules import kernels as k
+from tokenkiln.steps.web_rules.lines import SENTENCE_ENDS
+from tokenkiln.steps.words import points_of
 
-HAS_LETTER, IS_WORD, IS_PUNCTUATION, ENDS_SENTENCE = 1, 2, 4, 8
-SENTENCE_ENDS = tuple(".!?։؟۔܀܁܂߹।॥၊။።፧፨᙮᠃᠉‼‽⁇⁈⁉꓿꘎꘏꛳꛷꯫﹒﹖﹗！．？｡。។៕")
 _MARKS = "!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~«»´–—’“”„…∶━►、〈〉《》「」【】％（），：；～"
-_NO_WORD = "".join([_MARKS, *SENTENCE_ENDS, *map(chr, [*range(32), *range(127, 160)])])
-_LENGTH_SHIFT, _LONGEST = 4, 2**16 - 1
-_HASH_BITS = 2**63 - 2**20
-_MOST_REMEMBERED = 200_000
-_LONGEST_SPLIT = 2000  # a longer run without a space is one token
-
-_EDGE = "][(){}<>,:;!?¿¡_#*&\"'`´‘’‚“”„«»…—–。？！，、；：～·।॥،۔؛؟（）「」『』【】《》〈〉"
-_ICON = "©®°™\u2190-\u21ff\u2500-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff"
+_EDGES = "][(){}<>,:;!?¿¡_#*&\"'`´‘’‚“”„«»…—–。？！，、；：～·।॥،۔؛؟（）「」『』【】《》〈〉"
+_ICONS = ((0x2190, 0x21FF), (0x2500, 0x27BF), (0x2B00, 0x2BFF), (0x1F000, 0x1FAFF))
 _MONEY = "$£€¥₹₽"
-_LETTER = r"[^\W\d_]"
-_OPENING = re.compile(rf"[{_EDGE}{_ICON}{_MONEY}§%=]|\.\.+|\+(?!\d)|(?:US|C|A)\$")
-_CLOSING = re.compile(
-    rf"(?:[{_EDGE}{_ICON}]|\.\.+|['’][sS]|(?<=[^A-Z./])\.|(?<=[A-Z][A-Z])\."
-    rf"|(?<=\d)(?:[+%{_MONEY}]|[kcm]?m|[km]?g|[KMGT]B|[kmg]b|[KMGT]|mph|km/h|ft|in|lb|oz))$"
+_HANGUL = (0xAC00, 0xD7A3)  # Korean has spaces, but its words hold several that the rules count
+_WHOLE = (
+    "Mr. Mrs. Ms. Dr. Prof. St. Jr. Inc. Ltd. Co. Corp. Bros. Gen. Gov. Sen. Rep. Rev. Mt. vs. "
+    "e.g. i.e. a.m. p.m. Ph.D. Jan. Feb. Mar. Apr. Jun. Jul. Aug. Sep. Sept. Oct. Nov. Dec. Calif. "
+    "and/or ): 's ’s"
 )
-_WITHIN = re.compile(
-    rf"(\.\.+|[…{_ICON}]|(?<=\d)[-+*^](?=[\d-])|(?<=[a-z\"”’)])\.(?=[A-Z\"“])"
-    rf"|(?<={_LETTER}),(?={_LETTER})|(?<=[^\W_])(?:-{{1,3}}|[–—~:<>=/])(?={_LETTER}))"
-)
-_CONTRACTION = re.compile(
-    r"(?i)([a-z]+)(n['’]t)|(can)(not)|(gon|got)(na|ta)"
-    r"|(i|you|he|she|it|we|they|who|what|that|there|[cw]ould|should)(['’](?:m|re|ve|ll|d))"
-)
-_TWO_WORDS = ("cannot", "gonna", "gotta")
-_WHOLE = re.compile(
-    r"(?:Mrs?|Ms|Dr|Prof|St|Jr|Inc|Ltd|Co|Corp|Bros|Gen|Gov|Sen|Rep|Rev|Mt|vs|e\.g|i\.e|[ap]\.m|Ph\.D"
-    r"|Jan|Feb|Mar|Apr|Ju[nl]|Aug|Sept?|Oct|Nov|Dec|Calif|[a-z])\.|and/or|[:;]-?[()DP]|\):|['’]s"
-)
-_ADDRESS = re.compile(r"(?:\w+://)?(?:[\w.+-]+@)?(?:[^\W_][\w-]*\.)+[a-z]{2,}(?::\d+)?(?:[/?#].*)?")
-# Korean has spaces, but its words hold several of those that the rules count.
-_SYLLABIC, _ALPHABETIC = in_brackets(*SYLLABARIES, (0xAC00, 0xD7A3)), in_brackets(*ALPHABETS)
-_MARKS = "。？！，、；：（）「」“”《》・၊။៕។།"
-_UNSPACED = re.compile(
-    rf"([{_MARKS}]|(?:(?![{_MARKS}])[{_SYLLABIC}])+|(?:(?![{_MARKS}])[{_ALPHABETIC}])+)|[\u200b་፡]"
-)
-_IS_SYLLABIC = re.compile(f"(?![{_MARKS}])[{_SYLLABIC}]")
+_UNITS = "m km cm mm g kg mg KB MB GB TB kb mb gb K M G T mph ft in lb oz"
+_NEGATED = "do does did ca wo is are was were has have had could should would must need ai"
+_SUBJECTS = "i you he she it we they who what that there could would should"
 
 
-class WordSplitter(dict[str, bytes]):
-    """Remembers the tokens of each run between spaces, since most runs recur."""
+class Tokens(NamedTuple):
+    codes: Array
+    """An integer for each token, which holds its hash and its length."""
+    counts: Array
+    """A row for each line. `kernels` names the columns."""
 
-    def __init__(self, cuts_unspaced: bool) -> None:
-        self._cuts_unspaced = cuts_unspaced
 
-    def packed(self, text: str) -> bytes:
-        """The codes of its tokens, eight bytes each."""
-        return b"".join(map(self.__getitem__, text.split()))
+def tokens_of(lines: pa.Array, *, cuts_unspaced: bool) -> Tokens:
+    points, offsets = points_of(lines)
+    classes = _classes(cuts_unspaced).take(points)
+    codes = np.empty(len(points), np.int64)  # only the pages that are written take memory
+    counts = np.zeros((len(lines), k.COUNTS), np.int64)
+    k.mark_starts(points, classes, offsets, *_special_words())
+    return Tokens(codes[: k.count_tokens(points, classes, offsets, codes, counts)], counts)
 
-    def __missing__(self, run: str) -> bytes:
-        if self._cuts_unspaced and not run.isascii():
-            codes = b"".join(map(packed_code, chain.from_iterable(map(split, _cut(run)))))
-        elif run.isalpha() and run.lower() not in _TWO_WORDS:
-            codes = _packed(run, HAS_LETTER | IS_WORD)
-        elif (stem := run[:-1]).isalpha() and _is_closed_plainly(run):
-            codes = self[stem] + self[run[-1]]
-        else:
-            codes = b"".join(map(packed_code, split(run)))
-        if len(run) < 40:
-            if len(self) > _MOST_REMEMBERED:
-                self.clear()
-            self[run] = codes
-        return codes
+
+def codes_of(words: Sequence[str]) -> Array:
+    return np.array([_hash(word) << k.LENGTH_BITS | len(word) for word in words], np.int64)
+
+
+def _hash(word: str) -> int:
+    """As in the kernels."""
+    hashed = 0
+    for sign in word:
+        hashed = (hashed + ord(sign)) * k.MULTIPLIER % 2**64
+    return hashed >> 64 - k.HASH_BITS
 
 
 @cache
-def tokenizer(*, cuts_unspaced: bool) -> WordSplitter:
-    return WordSplitter(cuts_unspaced)
+def _classes(cuts_unspaced: bool) -> Array:
+    by_category = {"L": k.LETTER, "N": k.NUMBER, "P": k.PUNCTUATION, "Z": k.SPACE}
+    classes = np.full(0x110000, k.IN_WORD, np.uint16)
+    categories = map(unicodedata.category, map(chr, range(0x20000)))
+    classes[:0x20000] |= np.array([by_category.get(name[0], 0) for name in categories], np.uint16)
+    classes[0x20000:0x40000] |= k.LETTER
+
+    def mark(signs: str, flags: int) -> None:
+        classes[list(map(ord, signs))] |= flags
+
+    classes[[*map(ord, _MARKS + SENTENCE_ENDS), *range(32), *range(127, 160)]] &= ~np.uint16(
+        k.IN_WORD
+    )
+    mark("\t\n\v\f\r\x1c\x1d\x1e\x1f\x85", k.SPACE)
+    mark(SENTENCE_ENDS, k.ENDS_SENTENCE)
+    mark(_EDGES, k.OPENS | k.CLOSES)
+    mark(f"{_MONEY}§%=", k.OPENS)
+    mark(f"{_MONEY}+%", k.CLOSES_NUMBER)
+    mark("–—~:<>=/", k.JOINS)
+    mark("©®°™…", k.OPENS | k.CLOSES | k.APART)
+    for first, last in _ICONS:
+        classes[first : last + 1] |= k.OPENS | k.CLOSES | k.APART
+    if cuts_unspaced:
+        for ranges, flag in ((ALPHABETS, k.ALPHABETIC), ((*SYLLABARIES, _HANGUL), k.SYLLABIC)):
+            for first, last in ranges:
+                classes[first : last + 1] |= flag
+        mark("。？！，、；：（）「」“”《》・၊။៕។།", k.UNSPACED)
+        classes[list(map(ord, "\u200b་፡"))] = k.SPACE
+    return classes
 
 
-@lru_cache(maxsize=4096)
-def packed_code(token: str) -> bytes:
-    if token.isalpha():
-        kind = HAS_LETTER | IS_WORD
-    else:
-        kind = HAS_LETTER * any(map(str.isalpha, token)) | IS_WORD * bool(token.strip(_NO_WORD))
-        kind |= IS_PUNCTUATION * all(unicodedata.category(each)[0] == "P" for each in token)
-        kind |= ENDS_SENTENCE * (token in SENTENCE_ENDS)
-    return _packed(token, kind)
-
-
-def _is_closed_plainly(run: str) -> bool:
-    """Whether a word's last character is surely a mark of its own, and no abbreviation's stop."""
-    return run[-1] in ",:;!?)" or (run[-1] == "." and len(run) > 6 and run[-2].islower())
-
-
-def _packed(token: str, kind: int) -> bytes:
-    hashed = xxh3_64_intdigest(token.encode(errors="replace")) & _HASH_BITS
-    return (hashed | min(len(token), _LONGEST) << _LENGTH_SHIFT | kind).to_bytes(8, "little")
-
-
-def unpacked(codes: bytes) -> Array:
-    return np.frombuffer(codes, "<i8")
-
-
-def lengths_of(codes: Array) -> Array:
-    return np.asarray(codes >> _LENGTH_SHIFT & _LONGEST)
-
-
-def split(run: str) -> list[str]:
-    """The tokens of a run of characters that holds no space."""
-    if (run.isalpha() and run.lower() not in _TWO_WORDS) or len(run) > _LONGEST_SPLIT:
-        return [run]
-    before, after = [], []
-    while run and not _WHOLE.fullmatch(run):
-        if found := _OPENING.match(run):
-            before.append(found[0])
-            run = run[found.end() :]
-        elif found := _CLOSING.search(run, max(0, len(run) - 8)):
-            after.append(found[0])
-            run = run[: found.start()]
-        else:
-            break
-    inner: list[str] | tuple[str, ...] = [run]
-    if found := _CONTRACTION.fullmatch(run):
-        inner = found.groups()
-    elif not (
-        run.isalpha() or _WHOLE.fullmatch(run) or (len(run) < 300 and _ADDRESS.fullmatch(run))
-    ):
-        inner = _WITHIN.split(run)
-    return [*before, *filter(None, inner), *reversed(after)]
-
-
-def _cut(run: str) -> Iterator[str]:
-    """A script without spaces is cut into pieces of its words' usual length, with no dictionary."""
-    for number, piece in enumerate(_UNSPACED.split(run)):
-        if not piece:
-            continue
-        if number % 2 == 0:
-            yield piece
-        elif _IS_SYLLABIC.match(piece):
-            for at in range(0, len(piece), 3):
-                yield from filter(None, (piece[at : at + 2], piece[at + 2 : at + 3]))
-        else:
-            yield from (piece[at : at + 4] for at in range(0, len(piece), 4))
+@cache
+def _special_words() -> tuple[Array, Array]:
+    """An open hash table of words, and where each is cut in two: at its end, if it stays whole."""
+    whole = [*_WHOLE.split(), *(f"{chr(letter)}." for letter in range(97, 123))]
+    whole += map("".join, product(":;", ("", "-"), "()DP"))
+    pairs = [("can", "not"), ("gon", "na"), ("got", "ta")]
+    for mark in "'’":
+        pairs += [(verb, f"n{mark}t") for verb in _NEGATED.split()]
+        pairs += product(_SUBJECTS.split(), [mark + end for end in ("m", "re", "ve", "ll", "d")])
+    cuts = {word: len(word) for word in whole} | dict.fromkeys(_UNITS.split(), k.UNIT)
+    for (start, end), case in product(pairs, (str.lower, str.capitalize, str.upper)):
+        cuts[case(start + end)] = len(start)
+    keys, values = np.zeros(2**12, np.int64), np.zeros(2**12, np.int64)
+    for word, cut in cuts.items():
+        slot = _hash(word) % len(keys)
+        while keys[slot]:
+            slot = (slot + 1) % len(keys)
+        keys[slot], values[slot] = _hash(word), cut
+    return keys, values

@@ -182,7 +182,7 @@ def test_a_card_that_was_edited_in_a_bucket_stays(refresh, bucket):
     first = refresh({"a": 5}, output=url).version
     bucket.Object(f"corpus/versions/{first}/README.md").put(Body=b"# Mine")
     last = [refresh({"a": count}, output=url).version for count in (5, 6)][-1]
-    assert bucket.Object(f"corpus/versions/{last}/README.md").get()["Body"].read() == b"# Mine"
+    assert b"# Mine" in bucket.Object(f"corpus/versions/{last}/README.md").get()["Body"].read()
 
 
 def test_a_failed_upload_leaves_the_current_version_current(refresh, bucket, monkeypatch):

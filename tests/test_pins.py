@@ -370,8 +370,6 @@ def test_bytes_change_only_with_a_version(direct, tmp_path_factory, monkeypatch,
     if name not in INDEXED:
         found["files"] = {path: own for path, own in found["files"].items() if "index/" not in path}
         found["stages"] = {k: v for k, v in found["stages"].items() if k not in INDEX_STAGES}
-    if name != "reader-jsonl":  # the card's stage, which every JSONL output has
-        found["stages"].pop("column_types", None)
     if name in ROUNDED:
         rows = read_jsonl(direct.out / "train" / "data-00000.jsonl")
         digest = digest_json([list(map(rounded, row.values())) for row in rows])[:12]

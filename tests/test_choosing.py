@@ -114,6 +114,20 @@ def test_top_is_the_same_in_every_file_format(direct):
     assert kept[0] == kept[1] == kept[2] and len(kept[0]) == 12
 
 
+def test_a_shard_with_no_row_left_is_no_obstacle(direct):
+    rows = [{"text": text, "meta": {"n": n}} for n, text in enumerate(documents(20))]
+    steps = [
+        {"keep": {"meta.n": {"min": 17}}},
+        {"measure": {"columns": ["tokens", "turns"], "tokenizer": TOKENIZER}},
+        {"dedup": {"method": "substrings", "min_words": 9}},
+        {"dedup": {"method": "near", "prefer": "meta.n"}},
+        {"sample": {"rows": 1, "per": "meta.n"}},
+        {"top": {"rows": 1, "of": "meta.n"}},
+    ]
+    assert [row["meta"] for row in direct.curate(rows, *steps, shard_bytes=2000)] == [{"n": 19}]
+    assert direct.curate([{"n": 1}, {"n": 2}], {"top": {"rows": 1, "of": "n"}}) == [{"n": 2}]
+
+
 def test_dates_rank_and_other_text_stops_the_run(direct):
     days = ["2024-01-02", "3 March 2021", "2024-01-02T00:00:01", "n/a"]
     rows, top = [{"text": day, "day": day} for day in days], {"top": {"rows": 1, "of": "day"}}

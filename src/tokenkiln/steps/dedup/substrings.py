@@ -50,7 +50,9 @@ class RepeatedPassages(Comparing):
         shards = [layer.entry for layer in (*self.against, *surveyed)]
         count = sum(shard.file(_HASHES).size for shard in shards) // _HASH.itemsize
         parts = part_count(count // _HASHES_PER_ROW)
-        ranges = parts * (count // (parts * _HELD_HASHES) + 1)
+        # Each range opens every shard, so with many shards the ranges are larger.
+        held = _HELD_HASHES * min(1 + len(shards) // 300, 16)
+        ranges = parts * (count // (parts * held) + 1)
         matches = run.build_all(
             find_windows(shards, part, parts, ranges).about(f"part {part}") for part in range(parts)
         )

@@ -9,7 +9,7 @@ from tokenkiln.recipes.common import RunOptions
 from tokenkiln.recipes.pipeline import PipelineRecipe, in_order, member_names
 from tokenkiln.tasks.engine.flow import kiln_flow
 from tokenkiln.tasks.engine.kiln import RunCancelled
-from tokenkiln.tasks.engine.reporting import describe_parts, log
+from tokenkiln.tasks.engine.prefect_ui import describe_parts, log
 
 
 @kiln_flow("pipeline")

@@ -93,8 +93,8 @@ def with_stated_reading(source: Place, chat: ChatReader, stated: Facts) -> ChatR
         return chat
     if stated.get("is_mixed"):
         raise RecipeError(
-            f"{source.label} was made of sources with different `fields`, so its columns have no one "
-            "meaning. Curate each of them by itself, or set this source's `fields` or `layout`."
+            f"{source.label} was made of sources with different `fields`, so its columns have "
+            "no one meaning. Curate each by itself, or set this source's `fields` or `layout`."
         )
     if stated.get("rows") == DOCUMENTS and (chat.kind != "any" or stated.get("field") == "text"):
         return chat

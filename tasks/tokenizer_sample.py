@@ -10,7 +10,7 @@ from tokenkiln.tasks.encode import documents_of
 from tokenkiln.tasks.engine.kiln import Kiln
 from tokenkiln.tasks.steps import build_layers
 from tokenkiln.text.documents import Documents
-from tokenkiln.text.sampling import SPLITS, Stratum, draw, halvings, sample, tally
+from tokenkiln.text.sample import SPLITS, Stratum, draw, halvings, sample, tally
 
 _MOST_HELD_OUT_BYTES = 4 * 2**20
 

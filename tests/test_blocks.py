@@ -14,8 +14,8 @@ from tokenkiln.blocks import EndpointBlock, TokenizerBlock, TranslatorBlock
 from tokenkiln.blocks.saved import BLOCK_TYPES
 from tokenkiln.flows import PretrainRecipe, RunOptions, pretrain
 from tokenkiln.recipes.catalog import find_flow
+from tokenkiln.tasks.engine.block_references import resolve_recipe
 from tokenkiln.tasks.engine.connection import connected
-from tokenkiln.tasks.engine.resolving import resolve_recipe
 
 pytestmark = pytest.mark.usefixtures("server")
 

@@ -15,7 +15,7 @@ from tests.support import read_jsonl, sample_file
 from tokenkiln.base.errors import DataError, RecipeError, TransientError
 from tokenkiln.models import devices
 from tokenkiln.translation.languages import choose
-from tokenkiln.translation.piece_coding import load_vocabulary
+from tokenkiln.translation.pieces import load_vocabulary
 from tokenkiln.translation.runtimes import Search, batches, load_engine
 from tokenkiln.translation.settings import TranslatorSettings
 from tokenkiln.translation.setup import resolve

@@ -12,7 +12,7 @@ from tokenkiln.chat.read.text_fields import change_row
 from tokenkiln.translation.families import Direction
 from tokenkiln.translation.masking import mask
 from tokenkiln.translation.number_check import changed_figure
-from tokenkiln.translation.piece_coding import END, UNKNOWN, Vocabulary
+from tokenkiln.translation.pieces import END, UNKNOWN, Vocabulary
 from tokenkiln.translation.runtimes import Seq2Seq
 from tokenkiln.translation.translator import Translator
 

@@ -21,8 +21,8 @@ from tokenkiln.recipes.common import RunOptions
 from tokenkiln.store.bucket import is_bucket
 from tokenkiln.store.workspace import Workspace
 from tokenkiln.tasks.engine import cluster_node
-from tokenkiln.tasks.engine.reporting import log
-from tokenkiln.tasks.engine.resolving import load_block, names_block
+from tokenkiln.tasks.engine.block_references import load_block, names_block
+from tokenkiln.tasks.engine.prefect_ui import log
 
 Result = TypeVar("Result")
 _RUNNER_SETTINGS = {"address", "cluster_class", "cluster_kwargs", "adapt_kwargs"}

@@ -31,6 +31,7 @@ from tokenkiln.recipes.forms import (
     recipe_form,
 )
 from tokenkiln.server.internals import end_log_as_cancelled
+from tokenkiln.tasks.engine.block_references import resolve_options, resolve_recipe
 from tokenkiln.tasks.engine.connection import (
     connected,
     is_being_cancelled,
@@ -38,8 +39,7 @@ from tokenkiln.tasks.engine.connection import (
     watched_run,
 )
 from tokenkiln.tasks.engine.kiln import RunCancelled, kiln_maker
-from tokenkiln.tasks.engine.reporting import log_summary
-from tokenkiln.tasks.engine.resolving import resolve_options, resolve_recipe
+from tokenkiln.tasks.engine.prefect_ui import log_summary
 
 Parameters = ParamSpec("Parameters")
 

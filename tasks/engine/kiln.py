@@ -32,7 +32,7 @@ from tokenkiln.store.chains import Chain, Unbuilt
 from tokenkiln.store.history import Inputs
 from tokenkiln.store.stages import Job
 from tokenkiln.store.workspace import Entry, Workspace
-from tokenkiln.tasks.engine.reporting import STEPS, Reporter, log
+from tokenkiln.tasks.engine.prefect_ui import STEPS, Reporter, log
 from tokenkiln.tasks.engine.workers import WorkerCrash, WorkerPool, worker_pool
 
 if TYPE_CHECKING:

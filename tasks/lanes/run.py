@@ -21,7 +21,7 @@ from tokenkiln.store.files import FileRef
 from tokenkiln.store.stages import Job
 from tokenkiln.store.workspace import Entry, Workspace
 from tokenkiln.tasks.engine.kiln import Kiln
-from tokenkiln.tasks.engine.reporting import log
+from tokenkiln.tasks.engine.prefect_ui import log
 
 _REQUEST = "request"
 _POLL_SECONDS = 0.25

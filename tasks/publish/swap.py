@@ -11,13 +11,15 @@ from tokenkiln.base.errors import RecipeError
 from tokenkiln.base.summary import Changes, Summary, some_of
 from tokenkiln.output.card_edits import split_header
 from tokenkiln.output.changes import check_shrinkage, compare
+from tokenkiln.output.copy_files import CopyAll, copy_here
 from tokenkiln.output.destination import Destination
 from tokenkiln.output.edits import CARD, edits_folder
 from tokenkiln.output.manifest import MANIFEST, Manifest, is_dataset
 from tokenkiln.output.versions import version_of
 from tokenkiln.recipes.common import Recipe
 from tokenkiln.report.page import REPORT
-from tokenkiln.store.files import FileRef, files_under, read_json
+from tokenkiln.store.bucket import is_bucket
+from tokenkiln.store.files import FileRef, RangedPath, files_under, read_json
 from tokenkiln.store.history import (
     Inputs,
     reports_folder,
@@ -28,10 +30,10 @@ from tokenkiln.store.history import (
 from tokenkiln.tasks.engine.connection import is_scheduled
 from tokenkiln.tasks.engine.intermediates import Transients
 from tokenkiln.tasks.engine.kiln import Kiln, Work
-from tokenkiln.tasks.engine.reporting import log
-from tokenkiln.tasks.publish.copy import carrier
+from tokenkiln.tasks.engine.prefect_ui import log
 
 _SCHEDULED_MAX_SHRINK = 0.5
+_SMALL_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -164,3 +166,29 @@ def _max_shrink(recipe: Recipe) -> float:
     if recipe.max_shrink is not None:
         return recipe.max_shrink
     return _SCHEDULED_MAX_SHRINK if is_scheduled() else 1.0
+
+
+def carrier(kiln: Kiln, output: str) -> CopyAll:
+    """A cluster's workers take the files that they can reach, if they can reach the output."""
+
+    def copy_all(copy: Callable[..., None], calls: Sequence[tuple[Any, ...]]) -> None:
+        Transients(kiln, kiln.written).fill()
+        copy_here(copy, [call for call in calls if call[0].size < _SMALL_BYTES])
+        if large := [call for call in calls if call[0].size >= _SMALL_BYTES]:
+            is_near = is_bucket(output) or _all_see(kiln, large[0][1])
+            kiln.spread(copy, [call for call in large if is_near and _is_shared(kiln, call[0])])
+            rest = [call for call in large if not (is_near and _is_shared(kiln, call[0]))]
+            kiln.spread(copy, rest, on_this_machine=True)
+
+    return copy_all
+
+
+def _is_shared(kiln: Kiln, file: FileRef) -> bool:
+    return isinstance(file.path, RangedPath) or not is_bucket(kiln.workspace.address)
+
+
+def _all_see(kiln: Kiln, target: Path) -> bool:
+    if kiln.cluster is None:
+        return True
+    target.parent.mkdir(parents=True, exist_ok=True)
+    return kiln.cluster.sees(target.parent)

@@ -28,7 +28,7 @@ def reached(workspace: str | None) -> Iterator[str | None]:
     credentials: dict[str, str] = {}
     if workspace and workspace.startswith("block://"):
         from tokenkiln.recipes.common import RunOptions
-        from tokenkiln.tasks.engine.resolving import resolve_options
+        from tokenkiln.tasks.engine.block_references import resolve_options
 
         options, credentials = resolve_options(RunOptions(workspace=workspace))
         workspace = options.workspace

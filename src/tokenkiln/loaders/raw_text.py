@@ -1,8 +1,10 @@
 """Text from `datasets.load_dataset` as a loader's source."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
+from inspect import signature
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,10 +19,9 @@ from tokenkiln.loaders.mapped import CHUNK_RECORDS, MappedRecords
 from tokenkiln.loaders.options import checked
 from tokenkiln.loaders.pieces import Tape
 from tokenkiln.loaders.source import SpecialIds
-from tokenkiln.loaders.streamed_files import digest_of_files
 from tokenkiln.loaders.streaming import TextStream, check_column
 from tokenkiln.loaders.text_encoding import TextEncoder, special_frame
-from tokenkiln.store.files import UNKEYED, digest_json
+from tokenkiln.store.files import UNKEYED, digest_bytes, digest_json, read_range
 from tokenkiln.store.stages import Facts, stage
 from tokenkiln.store.workspace import Entry, Workspace
 from tokenkiln.tokenizers.encoder import FOLDER, Tokenizer
@@ -29,6 +30,8 @@ from tokenkiln.tokenizers.stage import open_tokenizer
 
 _NAMING_KEYS = ("path", "name", "data_dir", "data_files", "revision")
 _TOKENS, _OFFSETS = "tokens.bin", "offsets.bin"
+_HASHED_BYTES = 4 * 2**30  # a stream is meant to start at once, whatever its size
+_END_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -143,3 +146,27 @@ def _map(entry: Entry, vocabulary: SpecialIds, encoder: TextEncoder) -> MappedRe
     offsets = np.asarray(np.memmap(entry.path / _OFFSETS, np.int64, "r"))
     tape, reopen = Tape([ids], None, len(encoder.after)), partial(_map, entry, vocabulary, encoder)
     return MappedRecords(vocabulary, entry.digest, tape, [offsets], reopen)
+
+
+def digest_of_files(arguments: Mapping[str, Any], split: str, workspace: Workspace) -> str:
+    """Of local files' content, so that a copy resumes; of remote ones' ETag or commit."""
+    from datasets import load_dataset, load_dataset_builder
+
+    loading = signature(load_dataset).parameters.keys() - signature(load_dataset_builder).parameters
+    builder = load_dataset_builder(**{k: v for k, v in arguments.items() if k not in loading})
+    by_split = builder.config.data_files or {}
+    lists = [by_split[split]] if split in by_split else by_split.values()
+    files = [pair for listed in lists for pair in zip(listed, listed.origin_metadata, strict=True)]
+    sizes = {name: os.path.getsize(name) for name, _ in files if os.path.isfile(name)}
+    is_small = sum(sizes.values()) <= _HASHED_BYTES
+
+    def local(name: str) -> str:
+        return workspace.file(Path(name)).digest if is_small else _by_ends(Path(name), sizes[name])
+
+    return digest_json([local(name) if name in sizes else origin for name, origin in files])
+
+
+def _by_ends(path: Path, size: int) -> str:
+    """The end holds Parquet's footer, and a compressed file's checksum."""
+    ends = (read_range(path, start, _END_BYTES) for start in (0, max(size - _END_BYTES, 0)))
+    return f"{size}:{digest_bytes(b''.join(ends))}"

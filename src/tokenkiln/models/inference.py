@@ -14,10 +14,10 @@ from pydantic import Field
 
 from tokenkiln.base.errors import RecipeError, require_extra
 from tokenkiln.base.settings import Settings
+from tokenkiln.models.device_batches import BatchRunner, fitting_in_memory, loaded, ready_torch
 from tokenkiln.models.devices import DeviceNames, thread_count
 from tokenkiln.models.heads import MODULES, PROMPTS, Classifier, Head, SentenceEncoder
 from tokenkiln.models.model_files import Model, ModelName, reading_weights
-from tokenkiln.models.running import BatchRunner, fitting_in_memory, loaded, ready_torch
 from tokenkiln.records.ragged import Array
 from tokenkiln.records.shards import Shard
 from tokenkiln.store.stages import Facts, stage

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tokenkiln.base.errors import RecipeError
-from tokenkiln.output.copying import CopyAll, copy_file, copy_here
+from tokenkiln.output.copy_files import CopyAll, copy_file, copy_here
 from tokenkiln.output.edits import set_aside_edits
 from tokenkiln.output.folders import has_versions
 from tokenkiln.output.manifest import MANIFEST, is_dataset, read_manifest

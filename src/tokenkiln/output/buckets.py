@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 
 from tokenkiln.base.errors import DataError, RecipeError, TransientError
-from tokenkiln.output.copying import CopyAll, copy_here, discard_damaged
+from tokenkiln.output.copy_files import CopyAll, copy_here, discard_damaged
 from tokenkiln.output.folders import CURRENT, HISTORY, VERSION_NAME, VERSIONS, version_in
 from tokenkiln.output.manifest import CHECKSUM, MANIFEST, read_manifest
 from tokenkiln.output.versions import Files

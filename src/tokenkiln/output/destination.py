@@ -13,7 +13,7 @@ from tokenkiln.output.atomic_swap import (
     holds,
     publish_folder,
 )
-from tokenkiln.output.copying import CopyAll, copy_here
+from tokenkiln.output.copy_files import CopyAll, copy_here
 from tokenkiln.output.edits import CARD, OWN_CARD
 from tokenkiln.output.folders import VERSIONS, bucket_url, has_versions
 from tokenkiln.output.manifest import CHECKSUM, MANIFEST, Manifest

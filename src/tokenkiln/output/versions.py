@@ -19,7 +19,7 @@ from tokenkiln.output.atomic_swap import (
     sole_writer,
     users_files,
 )
-from tokenkiln.output.copying import CopyAll, copy_here
+from tokenkiln.output.copy_files import CopyAll, copy_here
 from tokenkiln.output.folders import CURRENT, HISTORY, VERSION_NAME, VERSIONS, has_versions
 from tokenkiln.output.manifest import MANIFEST, is_dataset
 from tokenkiln.store.files import FileRef, files_under, hash_file, remove

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import orjson
 
+from tokenkiln.models.device_batches import loaded
 from tokenkiln.models.endpoint import REQUESTS
-from tokenkiln.models.running import loaded
 from tokenkiln.records.cutting import cut_lines
 from tokenkiln.records.shards import Shard
 from tokenkiln.records.views import View

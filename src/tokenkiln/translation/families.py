@@ -8,7 +8,7 @@ from pathlib import Path
 from tokenkiln.base.errors import RecipeError
 from tokenkiln.store.files import read_json
 from tokenkiln.translation.languages import choose, iso_code
-from tokenkiln.translation.piece_coding import END, load_vocabulary, vocabulary_file
+from tokenkiln.translation.pieces import END, load_vocabulary, vocabulary_file
 from tokenkiln.translation.settings import TranslatorSettings
 
 _NLLB_TAG = re.compile(r'"([a-z]{3}_[A-Z][a-z]{3})"')

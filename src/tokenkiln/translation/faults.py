@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tokenkiln.translation.piece_coding import END, UNKNOWN
+from tokenkiln.translation.pieces import END, UNKNOWN
 
 _LONGEST_LOOP = 24
 _SHORT_FROM_PIECES = 8

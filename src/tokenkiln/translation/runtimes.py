@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from tokenkiln.base.errors import RecipeError
+from tokenkiln.models.device_batches import BatchRunner, fitting_in_memory, ready_torch
 from tokenkiln.models.devices import has_avx512, thread_count
 from tokenkiln.models.model_files import reading_weights
-from tokenkiln.models.running import BatchRunner, fitting_in_memory, ready_torch
 from tokenkiln.translation.faults import find_fault
 from tokenkiln.translation.languages import parse
-from tokenkiln.translation.piece_coding import END, UNKNOWN, load_vocabulary
+from tokenkiln.translation.pieces import END, UNKNOWN, load_vocabulary
 from tokenkiln.translation.setup import Setup
 
 Pieces = list[str]

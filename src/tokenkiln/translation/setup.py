@@ -3,15 +3,15 @@
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from tokenkiln.base.errors import RecipeError, require_extra
-from tokenkiln.models.model_files import Model
+from tokenkiln.models.model_files import Model, ModelName, reading_weights
 from tokenkiln.store.files import UNKEYED
-from tokenkiln.store.stages import Job
+from tokenkiln.store.stages import Facts, Job, stage
 from tokenkiln.store.workspace import Entry, Workspace
-from tokenkiln.translation.families import Direction
+from tokenkiln.translation.families import Direction, find_direction
 from tokenkiln.translation.settings import TranslatorSettings
-from tokenkiln.translation.weights import convert, find_translator
 
 _BATCH_TOKENS = {"cpu": 2048, "cuda": 8192}
 _PRECISIONS = {  # the first is the default
@@ -20,6 +20,7 @@ _PRECISIONS = {  # the first is the default
     ("transformers", "cpu"): ("float32", "bfloat16"),
     ("transformers", "cuda"): ("float16", "bfloat16", "float32"),
 }
+_SMALL_FILES = ["config.json", "*token*.json", "vocab.json", "*.model", "*.spm"]
 
 
 @dataclass(frozen=True)
@@ -74,3 +75,28 @@ def resolve(settings: TranslatorSettings, device_kind: str, workspace: Workspace
         settings.batch_tokens or _BATCH_TOKENS[device_kind],
         settings.translate_tables,
     )
+
+
+def find_translator(settings: TranslatorSettings, workspace: Workspace) -> tuple[Model, Direction]:
+    """Checks the languages before it fetches or reads any weights."""
+    name = ModelName(settings.model, settings.revision)
+    folder = name.fetch(_SMALL_FILES)
+    direction = find_direction(folder, settings)
+    return name.with_weights(folder, _SMALL_FILES, workspace), direction
+
+
+@stage("convert", version=1, cost="outside")
+def convert(out: Path, model: Model, precision: str) -> Facts:
+    from ctranslate2.converters import TransformersConverter
+
+    class Converter(TransformersConverter):  # type: ignore[misc]
+        def load_tokenizer(self, *args: Any, **kwargs: Any) -> Any:
+            tokenizer = super().load_tokenizer(*args, **kwargs)
+            # M2M100's tags have ids that its get_vocab may leave out or misplace.
+            if tags := getattr(tokenizer, "lang_token_to_id", None):
+                tokenizer.get_vocab = lambda: tokenizer.encoder | tags
+            return tokenizer
+
+    with reading_weights(model):
+        Converter(str(model.folder)).convert(str(out), quantization=precision, force=True)
+    return {}

@@ -109,7 +109,7 @@ class Divide(Operation):
             batch.facts["details"] = {"untrained_turns_left_out": left_out}
 
     def _untrained_among(self, indexes: Array) -> int:
-        listed = np.fromfile(self.untrained.path, np.int64) if self.untrained else []
+        listed = np.fromfile(self.untrained.path, np.int64) if self.untrained else indexes[:0]
         return int(np.isin(listed, indexes).sum())
 
 

@@ -98,6 +98,26 @@ def test_why_agrees_with_the_output_and_each_origin_holds_its_text(direct, tiny_
             assert (text is None) == (fate.reason == "bad_row")
 
 
+@pytest.mark.parametrize("name", ["megatron", "nanotron", "llmc"])
+def test_a_trainers_own_files_are_decoded(direct, tiny_tokenizer, name):
+    write_jsonl(direct.folder / "a.jsonl", texts := documents(20))
+    direct.call(sources=["a.jsonl"], tokenizer=tiny_tokenizer, formats=[name], files_per_split=2)
+    found = tokenkiln.open(direct.out).query("select text from kept order by line")
+    assert found["text"].to_pylist() == texts
+
+
+@pytest.mark.parametrize(("flow", "name"), [("prompts", "trl"), ("preference", "parquet")])
+def test_a_conversations_text_is_its_turns(direct, chat_tokenizer, flow, name):
+    write_jsonl(
+        direct.folder / "a.jsonl", [{"prompt": "Hot?", "chosen": "Yes.", "rejected": "No."}]
+    )
+    recipe = {"tokenizer": chat_tokenizer, "chat_template": "chatml", "formats": [name]}
+    direct.call(flow=flow, sources=["a.jsonl"], **recipe)
+    [text] = tokenkiln.open(direct.out).query("select text from kept")["text"].to_pylist()
+    rejected = "\nassistant (rejected): No." * (flow == "preference")
+    assert text == f"user: Hot?\nassistant: Yes.{rejected}"
+
+
 def test_the_commands_answer_in_json_and_in_words(direct):
     direct.curate(ROWS, *STEPS)
     sql = "select line, step, reason, match, text, words, stars, tags from dropped order by line"
@@ -168,6 +188,13 @@ def test_a_contaminated_row_names_the_item_that_it_holds(direct):
         long, short = rows(tables, "select match, shared_words from dropped order by line")
     assert long[0] == "exam.jsonl:291" and long[1] in items[290] and long[1].count(" ") == 12
     assert short == ("quiz.jsonl:1", "which kiln is the hottest of all")
+
+
+def test_a_duplicate_names_its_match_in_another_source(direct):
+    write_jsonl(direct.folder / "old.jsonl", ["Clay.", "Glaze."])
+    direct.curate(["Glaze.", "Kiln.", "Kiln."], {"dedup": {"against": ["old.jsonl"]}})
+    found = tokenkiln.open(direct.out).query("select match from dropped order by line")
+    assert found["match"].to_pylist() == ["old.jsonl:2", "a.jsonl:2"]
 
 
 def test_a_row_is_followed_through_a_chain_of_outputs(direct):

@@ -17,7 +17,9 @@ from tests.chat_support import chat
 from tests.s3_server import seaweed
 from tests.service_kit import BIN, background, free_port
 from tests.support import command, data_files, documents, wait_for, write_jsonl
+from tests.test_removed_text import MARK, holding, two_recipes
 from tokenkiln.base.errors import RecipeError, TransientError
+from tokenkiln.base.home import home
 from tokenkiln.output.buckets import BucketShelf, cached_copy
 from tokenkiln.records.rows import Reading
 from tokenkiln.sources.loading import load
@@ -257,3 +259,24 @@ def test_a_large_file_is_cut_without_fetching_it_whole(direct, url, new_machine,
     )
     assert workspace.build(there).facts == workspace_at(direct.workspace).build(here).facts
     assert os.path.exists(str(stored.path)) == (pack is gzip.compress)
+
+
+def test_a_bucket_can_be_asked_and_forgets_a_deleted_row(direct, url, tiny_tokenizer, new_machine):
+    direct.workspace = f"{url}/workspace"
+    new_machine()
+    for marked in (True, False):
+        recipe, _ = two_recipes(direct.folder, tiny_tokenizer, marked)
+        summary = direct.call(**recipe | {"output": f"{url}/out", "shard_bytes": 2**20})
+    workspace = workspace_at(direct.workspace)
+    assert BucketSweeper(workspace).sweep_superseded(False).entries
+    stored = workspace.bucket.list("")
+    assert [name for name in stored if MARK.encode() in workspace.bucket.read(name)] == []
+    assert holding(home(), MARK) == []
+    new_machine()
+    dataset = tokenkiln.open(f"{url}/out")
+    assert dataset.query("select line from kept where text = 'Clay and glaze'")[0].to_pylist() == [
+        2
+    ]
+    dropped = dataset.query("select text from dropped", workspace=direct.workspace)
+    assert len(dropped["text"].drop_null()) == sum(summary.records.dropped.values())
+    assert not built(direct.call(**recipe | {"output": f"{url}/out", "shard_bytes": 2**20}))

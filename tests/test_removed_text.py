@@ -12,14 +12,18 @@ import tokenkiln
 from tests import chat_support
 from tests import toy_translators as toys
 from tests.chat_support import assistant, chat, user
-from tests.support import Project, documents, read_jsonl, write_jsonl
+from tests.llm_servers import KEY, MODEL, StandIn
+from tests.support import Project, command, documents, read_jsonl, write_jsonl
 from tokenkiln.base.errors import RecipeError
+from tokenkiln.cli.commands.cache import gc
 from tokenkiln.comparison.records import Compared
 from tokenkiln.formats.export import FORMATS
 from tokenkiln.output.folders import current_folder
 from tokenkiln.output.paths import PublicPaths
 from tokenkiln.output.verify import find_damage
 from tokenkiln.store.files import files_under
+from tokenkiln.store.gc import FolderSweeper
+from tokenkiln.store.workspace import Workspace
 
 chat_tokenizer = chat_support.chat_tokenizer
 MARK, OWNER = "Heron", "alice"
@@ -109,6 +113,7 @@ def test_no_file_holds_removed_text_or_a_home(tmp_path, tmp_path_factory, chat_t
     found = all_text(project.out, tmp_path / "scratch")
     assert [name for name, text in found.items() if MARK in text] == []
     assert [name for name, text in found.items() if OWNER in text or str(tmp_path) in text] == []
+    assert any(name.endswith("index/train-00000.parquet") for name in found) == bool(kind)
     assert f"A {MARK}ry." in Path(summary.report).read_text()
     dropped = [
         row for path in (project.folder / "dropped").glob("*.jsonl") for row in read_jsonl(path)
@@ -203,3 +208,53 @@ def test_dropped_output_replaces_nothing_else(direct, folder):
     with pytest.raises(RecipeError):
         direct.call(flow="curate", sources=["data"], dropped_output=folder)
     assert (files_under(direct.folder / "other"), direct.out.exists()) == (before, False)
+
+
+def holding(folder, word):
+    return [
+        name for name, path in files_under(folder).items() if word.encode() in path.read_bytes()
+    ]
+
+
+def two_recipes(folder, tokenizer, marked):
+    """The first reads a converted file and one in place, changes and drops rows, and lists them."""
+    rows = [*documents(40), "Short", *[f"The kiln of Ms {MARK}.", MARK] * marked]
+    write_jsonl(folder / "a.jsonl", rows)
+    (folder / "b.csv").write_text("text,n\nClay and glaze,1\n" + f"{MARK} fired it,2\n" * marked)
+    write_jsonl(folder / "other.jsonl", documents(9, seed=1))
+    steps = [{"regex": {"pattern": "kiln", "replacement": "oven"}}, {"measure": ["words"]}]
+    steps += [{"keep": {"words": {"min": 2}}}, "dedup"]
+    first = {"sources": ["a.jsonl", "b.csv"], "steps": steps, "dropped_output": "gone"}
+    shared = {"tokenizer": tokenizer, "formats": ["npy", "jsonl"], "shard_bytes": 2048}
+    return first | shared, {"sources": ["other.jsonl"], "output": "other"} | shared
+
+
+def test_a_deleted_row_leaves_the_workspace_and_other_caches_stay(direct, tiny_tokenizer):
+    for recipe in two_recipes(direct.folder, tiny_tokenizer, marked=True):
+        direct.call(**recipe)
+    recipes = two_recipes(direct.folder, tiny_tokenizer, marked=False)
+    direct.call(**recipes[0])
+    assert holding(direct.workspace, MARK)
+    assert command("cache", "gc", "--superseded", "--workspace", direct.workspace).returncode == 0
+    assert holding(direct.folder, MARK) == []
+    assert len(tokenkiln.open(direct.out).query("from dropped")) < 9
+    for recipe in recipes:
+        assert {counts.built for counts in direct.call(**recipe).stages.values()} == {0}
+    shutil.rmtree(direct.folder / "other")
+    assert FolderSweeper(Workspace(direct.workspace)).sweep_superseded(False).entries
+    assert holding(direct.workspace, documents(9, seed=1)[0][:20]) == []
+
+
+def test_only_the_superseded_answers_of_an_llm_are_removed(direct, monkeypatch, capsys):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with StandIn() as server:
+        step = {"generate": {"endpoint": server.endpoint, "model": MODEL, "prompt": "{{ text }}"}}
+        for rows in (["clay", MARK], ["clay"]):
+            direct.curate(rows, step)
+        gc(str(direct.workspace), superseded=True)
+        assert "1 stored LLM answers" in capsys.readouterr().out
+        assert len(holding(direct.workspace, MARK.upper())) == 1
+        gc(str(direct.workspace), superseded=True, answers=True)
+        assert holding(direct.workspace, MARK.upper()) + holding(direct.workspace, MARK) == []
+        direct.curate(["clay", "glaze"], step)
+        assert sorted(server.prompts) == sorted(["clay", MARK, "glaze"])

@@ -1,16 +1,21 @@
 """report.html, as a browser shows it."""
 
+import re
 import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 from playwright.sync_api import sync_playwright
 
 import tokenkiln
 from tests import chat_support
 from tests.chat_support import assistant, chat, user
 from tests.support import documents, write_jsonl
+from tokenkiln.ask.text_diff import difference
 from tokenkiln.report.page import render_report
+from tokenkiln.report.passages import values_in
+from tokenkiln.steps.web_rules.step import Gopher
 
 chat_tokenizer = chat_support.chat_tokenizer
 SCRIPT = "</div><script>document.title = 'ran'</script><img src=absent.png> &amp;"
@@ -180,3 +185,72 @@ def test_any_numbers_can_be_drawn(direct, values):
     steps = [{"keep": {"n": {"min": str(min(values))}}}]
     summary = direct.call(flow="curate", sources=["a.jsonl"], steps=steps, formats=["jsonl"])
     assert 'aria-label="A histogram of n"' in Path(summary.report).read_text()
+
+
+def test_the_report_is_of_all_rows_and_all_sources(direct, show):
+    write_jsonl(direct.folder / "a.jsonl", [{"text": "first", "stars": n} for n in (1, 2)])
+    stars = [{"text": f"Pot {n}", "stars": n % 5 + 1, "url": f"http://{n}.org"} for n in range(300)]
+    write_jsonl(direct.folder / "b.jsonl", stars)
+    sources = [{"path": name, "steps": [{"measure": ["words"]}]} for name in ("a.jsonl", "b.jsonl")]
+    steps = [{"keep": {"stars": {"max": 4}}}, {"url_filter": {"domains": ["7.org"]}}]
+    summary = direct.call(flow="curate", sources=sources, steps=steps, shard_bytes=1024)
+    page = show(summary.report)
+    left = [row[-1] for row in rows(page, "From read to kept")[1:]]
+    assert left == ["302", "302", "302", "242", "241", "241"]
+    charts = section(page, "Measures").locator("article")
+    assert [text.split()[0] for text in charts.locator("h3").all_inner_texts()] == [
+        *("stars", "words", "words")
+    ]
+    assert charts.first.locator(".histogram small").all_inner_texts() == list("12345")
+    assert charts.first.locator(".cut.max").get_attribute("style") == "width:20.0%"
+    assert "keep: {stars: {max: 4}}: 242 passed, 60 failed" in charts.first.inner_text()
+    assert charts.first.locator("figcaption b").all_inner_texts() == ["4", "4", "5", "5"]
+    dropped = section(page, "What was dropped")
+    assert dropped.locator("summary b").all_inner_texts() == ["stars", "url_domain"]
+    assert "url http://7.org" in dropped.inner_text()
+    assert "7.org" not in (direct.out / "report.html").read_text()
+
+
+def test_each_row_is_shown_with_the_threshold_of_its_language(direct):
+    rows = [{"text": "a b c " * 30, "language": "en"}, {"text": "ja on " * 45, "language": "fi"}]
+    prose = " ".join(f"the w{n}ord of a{n}nd b{n}at" for n in range(30))
+    write_jsonl(direct.folder / "a.jsonl", [*rows, {"text": f"{prose} and with", "language": "en"}])
+    off = {"thresholds": {"gopher_short_words": None}}
+    summary = direct.call(flow="curate", sources=["a.jsonl"], steps=[{"gopher": off}])
+    page = Path(summary.report).read_text()
+    shown = re.findall(r">([\d.]+)</b>, and must be at (least|most) ([\d.]+)", page)
+    assert len({bound for _, _, bound in shown}) == 2
+    assert all((float(value) > float(bound)) == (side == "most") for value, side, bound in shown)
+    line = re.search(r"<code>(gopher: .*?)</code>", page)[1]
+    assert Gopher(**yaml.safe_load(line)["gopher"]).thresholds
+
+
+def test_warnings_and_long_rows_are_in_both_reports(direct, chat_tokenizer, show):
+    write_jsonl(direct.folder / "a.jsonl", [chat("Hot?", "Yes."), chat("Why? " * 99, "So.")])
+    write_jsonl(direct.folder / "my exams" / "exam.jsonl", ["Why?"])
+    recipe = {"tokenizer": chat_tokenizer, "chat_template": "chatml", "max_tokens": 60}
+    summary = direct.call(flow="sft", sources=["a.jsonl"], decontaminate=["my exams"], **recipe)
+    for page in (show(summary.report), public := show(direct.out)):
+        assert "exam.jsonl have a question too short" in page.locator(".warning").first.inner_text()
+        assert section(page, "Tokens in a record").locator("span.dropped").count() == 1
+    assert str(direct.folder) not in public.content()
+    shown = section(show(summary.report), "What was dropped").inner_text()
+    assert re.search(r"line 2 · tokens \d+\nuser: Why\?", shown)
+
+
+def test_each_turn_has_its_own_direction():
+    arabic = "iPhone هو هاتف ذكي من الشركة"
+    values = values_in([(False, f"<|im_start|>user\n{arabic}<|im_end|>\nanswer: "), (True, arabic)])
+    assert [value for value in values if value[0]] == [
+        *(("rtl", [(False, arabic)]), ("rtl", [(True, arabic)]))
+    ]
+
+
+def test_a_diff_finds_what_is_shared_after_a_long_prefix():
+    shared, prefix = " ".join(documents(9)), "Menu. " * 900
+    for runs, kind in (
+        (difference(shared, prefix + shared), "new"),
+        (difference(prefix + shared, shared), "old"),
+    ):
+        assert runs[0][0] == kind and {run[0] for run in runs[1:]} == {"same"}
+    assert ("new", "\n") in difference("one\ttwo", "one\ntwo")

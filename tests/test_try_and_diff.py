@@ -89,6 +89,34 @@ def test_diff_finds_what_came_went_and_changed(
     assert "The[- kiln-]{+ oven+} is hot" in shown and "Something else." in shown
 
 
+def compared(direct, *names):
+    return compare_outputs(*(tokenkiln.open(direct.folder / name) for name in names), None, 5)
+
+
+def test_diff_matches_copies_and_templated_texts_by_their_origins(direct, tiny_tokenizer):
+    rows = [{"text": f"Pot {n} of the kiln is fired.", "n": n} for n in range(30)]
+    write_jsonl(direct.folder / "a.jsonl", rows)
+    recipe = {"sources": [{"path": "a.jsonl", "repeat": 2}], "tokenizer": tiny_tokenizer}
+    recipe |= {"formats": ["npy", "jsonl"]}
+    direct.call(**recipe)
+    direct.call(**recipe, output="column", keep_columns=["n"])
+    found = compared(direct, "out", "column")
+    assert (found.came, found.went, found.changed, found.tokens) == (0, 0, 60, 0)
+    direct.call(**recipe, output="fewer", steps=[STEPS[0], {"keep": {"n": {"min": 4}}}])
+    found = compared(direct, "out", "fewer")
+    assert (found.came, found.went, found.changed) == (0, 8, 52)
+    gone = tokenkiln.open(direct.out).query("select sum(tokens) from kept where line <= 4")
+    assert found.by_reason["n"].model_dump() == {"records": -8, "tokens": -gone[0][0].as_py()}
+    for changes in (found.by_reason, found.by_source):
+        assert sum(change.tokens for change in changes.values()) == found.tokens
+    assert compared(direct, "fewer", "out").by_reason["n"].records == 8
+    write_jsonl(direct.folder / "a.jsonl", ["A new first line.", *(row | {"m": 1} for row in rows)])
+    direct.call(**recipe, output="moved", keep_columns=["m"])
+    found = compared(direct, "out", "moved")
+    assert (found.came, found.went, found.changed) == (2, 0, 60)
+    assert list(found.by_reason) == ["source_changed"]
+
+
 def test_diff_sees_a_changed_mask_through_the_command(direct, chat_tokenizer):
     write_jsonl(direct.folder / "a.jsonl", [chat("One?", "Yes.", "Two?", "No."), chat("A?", "B.")])
     recipe = {"sources": ["a.jsonl"], "tokenizer": chat_tokenizer, "chat_template": "chatml"}

@@ -110,7 +110,7 @@ def _remember(
     for version, later in trails.items():
         remember_run(workspace, version, whole.trail.followed_by(later), dropped)
     address = Destination(recipe.output, recipe.keep_versions, workspace).address
-    LatestRun(address, sorted({*kiln.inputs.keys, *trails, reports})).save(workspace)
+    LatestRun.of(workspace, address, kiln.inputs, *trails, reports).save(workspace)
 
 
 def _description(

@@ -174,8 +174,9 @@ def in_order(verdicts: dict[str, Array]) -> tuple[Array, list[str]]:
 
 
 def each_origin(found: Located) -> list[Origin]:
-    pairs = zip(found.numbers.tolist(), found.lines.tolist(), strict=True)
-    return [Origin(*found.places[number], line) for number, line in pairs]
+    places = map(found.places.__getitem__, found.numbers.tolist())
+    pairs = zip(places, found.lines.tolist(), strict=True)
+    return [Origin(source, file, line) for (source, file), line in pairs]
 
 
 def as_judged(layer: Layer) -> View:

@@ -1,7 +1,7 @@
 """An output's records, by their numbers. Only the blocks that hold them are read."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 from tokenkiln.ask.row_columns import Found
 from tokenkiln.ask.row_text import text_of
-from tokenkiln.ask.tokens import Decoder, sequences_of, without_ids
+from tokenkiln.ask.tokens import Decoder, FlatTokens, sequences_of, without_ids
 from tokenkiln.base.errors import DataError
 from tokenkiln.chat.read.column_names import Meanings
 from tokenkiln.chat.read.reader import ChatReader
@@ -29,6 +29,7 @@ from tokenkiln.sources.row_reader import DocumentReader, RowReader
 from tokenkiln.store.files import read_range
 
 _BLOCK_BYTES = 2**19
+_OF_DOCUMENTS = ("pretrain", "midtrain")
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,10 @@ class KeptRecords:
     def __init__(self, dataset: Dataset, split: str, decoder: Decoder) -> None:
         self._dataset, self._split, self._decoder = dataset, split, decoder
         self._has_tokens = "tokenizer" in dataset.manifest
-        # Where there are tokens, the rows of the hf format are blocks, and not records.
-        paths = (dataset.path / name for name in row_files(dataset.manifest, split))
-        self._files = [path for path in paths if not (self._has_tokens and path.suffix == ".arrow")]
+        self._kind = split.partition("/")[0] if "/" in split else dataset.manifest["kind"]
+        self._files = [dataset.path / name for name in row_files(dataset.manifest, split)]
+        if self._kind in _OF_DOCUMENTS:  # the rows of their hf format are blocks, and not records
+            self._files = [path for path in self._files if path.suffix != ".arrow"]
         self._unread, self._lock = self._all_blocks(), Lock()
         self._starts, self._blocks = [0], list[_Lines | _Batch]()
 
@@ -150,15 +152,17 @@ class KeptRecords:
         return "\n".join(parts) if parts else None
 
     @cached_property
-    def _sequences(self) -> dict[str, Split]:
-        return sequences_of(self._dataset, self._split)
+    def _sequences(self) -> Mapping[str, Split | FlatTokens]:
+        if found := sequences_of(self._dataset, self._split):
+            return found
+        flat = FlatTokens.of(self._dataset, self._split)
+        return {"": flat} if flat else {}
 
     @cached_property
     def _reader(self) -> RowReader | None:
         manifest = self._dataset.manifest
-        kind = self._split.partition("/")[0] if "/" in self._split else manifest["kind"]
         if self._has_tokens:
-            return DocumentReader("text") if kind in ("pretrain", "midtrain") else ChatReader()
+            return DocumentReader("text") if self._kind in _OF_DOCUMENTS else ChatReader()
         stated = manifest.get("reading", {})
         if stated.get("rows") == "conversations":
             fields = Meanings(**stated["fields"]) if "fields" in stated else None

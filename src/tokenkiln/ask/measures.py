@@ -14,13 +14,16 @@ from tokenkiln.steps.rules import Rule, bounds_name, rules_of
 if TYPE_CHECKING:
     import pyarrow as pa
 
+Side = Literal["min", "max"]
+_SIDES: tuple[Side, ...] = ("min", "max")
+
 
 @dataclass(frozen=True)
 class Cut:
     """A row that lies beyond the bound is dropped for the reason."""
 
     reason: str
-    side: Literal["min", "max"]
+    side: Side
     bound: float | None
     """None where it depends on the row's language."""
     setting: tuple[str, ...]
@@ -82,7 +85,7 @@ def _rules(layers: list[StepLayer]) -> list[Rule]:
 def _cuts(trail: Trail, layers: list[StepLayer], rules: list[Rule]) -> list[Cut]:
     step, bounds = layers[0].layer.step, defaultdict(set)
     for rule in rules:
-        for side in ("min", "max"):
+        for side in _SIDES:
             if (bound := getattr(rule, side)) is not None:
                 name = rule.reason if rule.option else str(rule.column)
                 setting = (trail.titles.get(step, step), *filter(None, [rule.option]), name)

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from tokenkiln.ask.row_text import as_text
+from tokenkiln.chat.read.reader import SIDE
 from tokenkiln.records.columns import of_texts, to_numbers
 from tokenkiln.records.rows import Row, as_json, dump_json
 
@@ -42,7 +43,7 @@ class RowColumns:
     def columns_sql(self, keys: str, reserved: Iterable[str], listed: Iterable[str]) -> list[str]:
         """Those that are `listed` are in the view already. A `reserved` name gets `row_`."""
         taken = {name.lower() for name in (*reserved, "row")}
-        skipped, columns = {"", "text", *listed} - taken, []
+        skipped, columns = {"", "text", SIDE, *listed} - taken, []
         taken |= {name.lower() for name in skipped}
         for name, kind in self.types.items():
             if (shown := name) in skipped or "\0" in name or f"row_{name}" in skipped:

@@ -78,7 +78,11 @@ def difference(old: str, new: str) -> list[Run]:
     for tag, a, a_end, b, b_end in edits:
         gone, come = "".join(before[a:a_end]), "".join(after[b:b_end])
         if tag != "equal":
-            runs += [("old", excerpt(gone, 300)), ("new", excerpt(come, 300))]
+            # The word after a prefix differs only by the space before it.
+            last = before[a_end - 1].strip() if gone and come else ""
+            kept = last if last and last == after[b_end - 1].strip() else ""
+            gone, come = gone.removesuffix(kept), come.removesuffix(kept)
+            runs += [("old", excerpt(gone, 300)), ("new", excerpt(come, 300)), ("same", kept)]
         elif len(gone) > 2 * _CONTEXT or (start and not a):
             head = gone[:_CONTEXT] if a else ""
             runs.append(("same", f"{head} ⋯ {gone[-_CONTEXT:] if a_end < len(before) else ''}"))

@@ -243,8 +243,10 @@ class _History:
         if not self._may_be_in(files):
             return np.empty(0, np.int64)
         if id(shard := view.shard) not in self._found:
-            listed = view.readable and np.fromfile(view.readable.path, np.int64)
-            indexes = np.array(list(parsed(shard)[0]), np.int64) if listed is None else listed
+            if view.readable:
+                indexes = np.fromfile(view.readable.path, np.int64)
+            else:
+                indexes = np.array(list(parsed(shard)[0]), np.int64)
             self._found[id(shard)] = indexes[self._among(Origins(files, shard).of(indexes))]
         found = self._found[id(shard)]
         return np.intersect1d(found, view.indexes()) if len(found) and view.readable else found

@@ -38,7 +38,7 @@ class _Figures:
             self.is_whole = self.is_whole and not (values % 1).any()
             distinct, counts = np.unique(values, return_counts=True)
             self.values.append(distinct)
-            self.counts.append(counts)
+            self.counts.append(counts.astype(float))
         if sum(map(len, self.values)) > _MOST_DISTINCT:
             fractions, powers = np.frexp(np.concatenate(self.values))
             rounded = np.floor(fractions * 2**_ROUNDED_BITS)

@@ -158,11 +158,10 @@ def _dropped_quotes(drops: DroppedRows, number: int, reason: str, chosen: list[i
     quotes = []
     for at, index in enumerate(chosen):
         row = rows.get(index, "")
-        values = {
-            name: measured[name][at] if name in measured else value_at(row, name)
-            for name in names
-            if name in measured or (isinstance(row, dict) and name != TOKENS)
-        }
+        values = (
+            {n: value_at(row, n) for n in names if n != TOKENS} if isinstance(row, dict) else {}
+        )
+        values |= {name: found[at] for name, found in measured.items()}
         text = text_of(row, drops.reader) or ""
         quote = {"drops": number, "index": index, "text": excerpt(text), "error": errors.get(index)}
         quotes.append(quote | {"values": {name: _cell(value) for name, value in values.items()}})

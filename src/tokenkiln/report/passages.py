@@ -16,7 +16,7 @@ _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-
 
 def values_in(passage: str | Sequence[Run]) -> list[tuple[str, list[Run]]]:
     """Stretches of the runs, each with its direction. One with none follows the page's."""
-    runs = [("", passage)] if isinstance(passage, str) else list(passage)
+    runs: list[Run] = [("", passage)] if isinstance(passage, str) else list(passage)
     whole = "".join(text for _, text in runs)
     if not _RIGHT_TO_LEFT.search(whole):
         return [("", runs)]

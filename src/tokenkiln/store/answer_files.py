@@ -51,8 +51,8 @@ class FolderAnswers:
                     found.append(Item(str(path), (status := path.stat()).st_size, status.st_mtime))
         return found
 
-    def clear(self, entries: list[Item]) -> None:
-        for item in [*entries, *self.items()]:
+    def clear(self, entries: list[Item], answers: list[Item]) -> None:
+        for item in [*entries, *answers]:
             remove(Path(item.name))
         remove(self._root / "claims.lock")
         for folder in [*self._root.glob("[0-9a-f][0-9a-f]"), self._root]:
@@ -108,11 +108,11 @@ class BucketAnswers:
             if _OUR_FILE.fullmatch(name)
         ]
 
-    def clear(self, entries: list[Item]) -> None:
+    def clear(self, entries: list[Item], answers: list[Item]) -> None:
         folders = (f"cache/{item.name}" for item in entries)
         names = [f"{folder}/{name}" for folder in folders for name in self._bucket.list(folder)]
         with ThreadPoolExecutor(_TRANSFERS) as threads:
-            list(threads.map(self._bucket.delete, [*names, *(item.name for item in self.items())]))
+            list(threads.map(self._bucket.delete, [*names, *(item.name for item in answers)]))
         remove(self._copies)
 
     @property

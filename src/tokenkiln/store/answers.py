@@ -71,15 +71,19 @@ class Answers:
     def items(self) -> list[Item]:
         return self._files.items()
 
-    def clear(self, entries: list[Item]) -> None:
-        """Remove every answer, and these entries, which hold copies of them."""
+    def stem(self, digest: str) -> str:
+        """What the files of this request are called, but for their suffixes."""
+        return digest_bytes(f"{self.model} {digest}".encode()) if self.model else digest
+
+    def clear(self, entries: list[Item], answers: list[Item] | None = None) -> None:
+        """Remove these answers, or else all, and these entries, which hold copies of them."""
         with locked(Path(str(self.workspace.sweep_lock))):
             if self.workspace.has_other_runs():
                 raise RecipeError(
                     f"A flow is running in {self.workspace.address}, and may need its answers. "
                     "Remove them when it has ended."
                 )
-            self._files.clear(entries)
+            self._files.clear(entries, self.items() if answers is None else answers)
 
     @contextmanager
     def claims(self) -> Iterator[Callable[[str, bool], bool]]:
@@ -108,9 +112,8 @@ class Answers:
         return FolderAnswers(self.workspace)
 
     def _name(self, digest: str, suffix: str) -> str:
-        if self.model:
-            digest = digest_bytes(f"{self.model} {digest}".encode())
-        return f"{digest[:2]}/{digest}.{suffix}"
+        stem = self.stem(digest)
+        return f"{stem[:2]}/{stem}.{suffix}"
 
 
 def _models_file(name: str) -> str:

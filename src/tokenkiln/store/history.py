@@ -3,7 +3,7 @@
 import os
 import re
 import socket
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 
 import orjson
 
+from tokenkiln.store.answer_files import STAGE as ANSWERS
 from tokenkiln.store.bucket import is_bucket
 from tokenkiln.store.files import digest_bytes, digest_json, read_json, remove, write_json
 from tokenkiln.store.notes import Notes
@@ -29,10 +30,14 @@ class Inputs:
         self._seen: dict[str, dict[str, set[str]]] = {}
         self.keys: set[str] = set()
         """Of the jobs that were noted."""
+        self.requests: set[tuple[Path, int]] = set()
+        """The files of requests to LLMs, each with the number of its model."""
 
     def note(self, jobs: Iterable[Job]) -> None:
         for job in jobs:
             self.keys.add(job.key)
+            if job.name == ANSWERS:
+                self.requests.add((job.arguments["requests"].path, job.arguments["answers"].model))
             arguments = self._seen.setdefault(job.name, {})
             for name, digest in job.inputs.items():
                 arguments.setdefault(name, set()).add(digest)
@@ -105,7 +110,14 @@ class LatestRun:
     output: str
     names: list[str]
     """Its entries' keys, and the names of its trails and reports."""
+    requests: list[tuple[str, int]]
+    """As `Inputs` has them, from the workspace's root."""
     machine: str = field(default_factory=socket.gethostname)
+
+    @classmethod
+    def of(cls, workspace: Workspace, output: str, inputs: Inputs, *names: str) -> "LatestRun":
+        requests = [(str(path.relative_to(workspace.root)), n) for path, n in inputs.requests]
+        return cls(output, sorted({*inputs.keys, *names}), sorted(requests))
 
     def save(self, workspace: Workspace) -> None:
         name = _path(workspace, self.output).name
@@ -118,14 +130,18 @@ class LatestRun:
         return is_here and Path(self.output).parent.is_dir() and not Path(self.output).exists()
 
 
-def names_in_use(workspace: Workspace) -> set[str]:
-    """Of all that the latest runs of the outputs use."""
-    notes, names = Notes(workspace, _LATEST), set()
+def latest_runs(workspace: Workspace) -> Iterator[LatestRun]:
+    """Of the outputs that still exist."""
+    notes = Notes(workspace, _LATEST)
     for name in notes.times():
         with suppress(ValueError, TypeError):
             if not (run := LatestRun(**orjson.loads(notes.read(name)))).is_deleted:
-                names |= {name, *run.names}
-    return names
+                yield run
+
+
+def names_in_use(workspace: Workspace) -> set[str]:
+    runs = latest_runs(workspace)
+    return {name for run in runs for name in (_path(workspace, run.output).name, *run.names)}
 
 
 def forget_runs(workspace: Workspace, before: float, spared: Container[str] = ()) -> None:

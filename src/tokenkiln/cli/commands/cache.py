@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tokenkiln.base.errors import RecipeError
+from tokenkiln.base.errors import DataError, RecipeError
 from tokenkiln.cli.recipe_options import AsJson, WorkspaceOption
 from tokenkiln.cli.workspaces import reached
 
@@ -38,7 +38,7 @@ Superseded = Annotated[
     bool, typer.Option("--superseded", help="Remove all that no output's latest run uses.")
 ]
 WithAnswers = Annotated[
-    bool, typer.Option("--answers", help="Remove the LLM answers too. They must be paid for again.")
+    bool, typer.Option("--answers", help="Remove LLM answers too: all, or the superseded.")
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say what would be removed.")]
 
@@ -97,11 +97,12 @@ def gc(
     if superseded and (older_than or max_size):
         raise RecipeError("Give --superseded by itself, and then --older-than or --max-size.")
     with _opened(workspace) as (store, sweeper):
-        stored = Answers(store).items() if answers else []
-        unswept = len(Answers(store).items()) if superseded and not answers else 0
-        copies = [item for item in sweeper.entries() if item.stage == STAGE] if answers else []
+        stored = _unused_answers(store) if superseded else Answers(store).items() if answers else []
+        stored, unswept = (stored, 0) if answers else ([], len(stored))
+        has_copies = answers and not superseded  # else the entries that stay hold only used ones
+        copies = [item for item in sweeper.entries() if item.stage == STAGE] if has_copies else []
         if (stored or copies) and not dry_run:
-            Answers(store).clear(copies)
+            Answers(store).clear(copies, stored if superseded else None)
         swept = (
             sweeper.sweep_superseded(dry_run)
             if superseded
@@ -125,9 +126,29 @@ def gc(
         print(f"{verb}: stored answers {paid}.")
     print(f"Kept: {decimal(kept_bytes)}.")
     if unswept:
-        print(f"Kept too: {unswept:,} stored answers of LLMs. --answers removes them.")
+        print(f"Kept too: {unswept:,} stored LLM answers that no latest run uses. Add --answers.")
     if swept.spared:
         print(f"Spared, since a running flow or a trainer uses them: entries {in_use}.")
+
+
+def _unused_answers(store: "Workspace") -> "list[Item]":
+    from tokenkiln.models.endpoint import read_requests
+    from tokenkiln.store.answers import Answers
+    from tokenkiln.store.files import hash_file
+    from tokenkiln.store.history import latest_runs
+
+    used = set()
+    for run in latest_runs(store) if (items := Answers(store).items()) else ():
+        for path, model in run.requests:
+            try:
+                requests = read_requests([hash_file(store.root / path)])
+                used |= {Answers(store, model).stem(request.digest) for request in requests}
+            except (OSError, DataError):
+                raise RecipeError(
+                    f"The cache no longer says which LLM answers {run.output} uses. "
+                    "Run its recipe again, which asks for none of them anew."
+                ) from None
+    return [item for item in items if item.key.partition(".")[0] not in used]
 
 
 @contextmanager

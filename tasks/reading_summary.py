@@ -15,6 +15,7 @@ from tokenkiln.records.paths import outer
 from tokenkiln.sources.corpus import Corpus, Piece
 from tokenkiln.sources.place import Place
 from tokenkiln.sources.row_reader import DocumentReader, RowReader
+from tokenkiln.steps.rules import rules_of
 from tokenkiln.store.stages import Facts
 
 DOCUMENTS, CONVERSATIONS, COLUMNS = "documents", "conversations", "plain columns"
@@ -49,7 +50,9 @@ def note_tallies(account: Account, pieces: Sequence[Piece], facts: Sequence[Fact
         piece, counts = own_pieces[0], account.sources[index]
         tallies = (each[READING] for each in own_facts)
         kept = piece.kept_columns
-        heeded = None if kept is None else [*kept, *account.counts.dropped]
+        rules = (rule for layer in piece.layers for rule in rules_of(layer.entry))
+        judged = [rule.column for rule in rules if rule.column]
+        heeded = None if kept is None else [*kept, *judged, *account.counts.dropped]
         counts.reading, warnings = sum_tallies(tallies, counts.name, piece.source.fields, heeded)
         account.warnings += warnings
 

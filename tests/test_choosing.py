@@ -258,6 +258,13 @@ def test_a_row_that_a_later_step_mends_is_not_dropped_early(direct):
     assert row["messages"][0]["content"] == "Long?"
 
 
+def test_a_grade_that_top_goes_by_is_not_said_to_be_unread(direct):
+    write_jsonl(direct.folder / "a.jsonl", [chat("Hot?", f"{n}") | {"score": n} for n in range(5)])
+    recipe = SFT | {"sources": ["a.jsonl"]}
+    assert any("may grade" in warning for warning in direct.call(**recipe).warnings)
+    assert not direct.call(**recipe, steps=[{"top": {"rows": 2, "of": "score"}}]).warnings
+
+
 def test_a_key_that_drops_chosen_rows_is_pointed_out(direct):
     summary = sft(direct, {"sample": 30}, filters={"min_words": 18})
     assert any("(sample) chose 30 rows, and `filters` then dropped" in w for w in summary.warnings)

@@ -41,3 +41,14 @@ def test_a_systems_number_is_a_prompt_only_by_the_recipe(direct, number, fields,
     direct.call(sources=[source], chat_template="chatml", formats=["jsonl"], **CHAT)
     [row] = read_jsonl(direct.out / "train/data-00000.jsonl")
     assert row["messages"][0]["content"] == first
+
+
+@pytest.mark.parametrize("asks", ["os.access(p, os.R_OK)", "os.path.lexists(p)", "glob.glob(p)"])
+def test_a_function_reruns_however_it_tests_for_a_file(direct, asks):
+    (direct.folder / "own.py").write_text(
+        "import glob, os\nfrom tokenkiln.steps import annotate\n@annotate\ndef step(row):\n"
+        f"    p = os.path.realpath(__file__) + row['text']\n    return {{'n': bool({asks})}}\n"
+    )
+    assert direct.curate(["x"], {"use": "own.py:step"})[0]["n"] is False
+    (direct.folder / "own.pyx").touch()
+    assert direct.curate(["x"], {"use": "own.py:step"})[0]["n"] is True

@@ -9,7 +9,7 @@ import re
 import stat
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -31,6 +31,12 @@ _CLOCK_TICK_SECONDS, _FILE_CLOCK_LAG_SECONDS = 2, 0.02
 _watching: list["Reads"] = []
 _digests: dict[str, tuple[str, str]] = {}
 _real_stat = os.stat
+_UNAUDITED: dict[str, Callable[..., Any]] = {
+    "stat": os.stat,
+    "lstat": os.lstat,
+    "access": os.access,
+}
+_PATH_MODULES = ("genericpath", "glob", "pathlib", "pathlib._abc", "pathlib._local", "posixpath")
 
 
 @dataclass
@@ -114,32 +120,46 @@ def first_change(listed: Mapping[str, Any], root: Path) -> str | None:
 @contextmanager
 def watching(reads: Reads) -> Iterator[None]:
     """In every thread, since the code may start some."""
-    _install_hook()
+    stand_ins = _install_hook()
     _watching.append(reads)
-    os.stat = _noted_stat  # it raises no audit event
+    vars(os).update(stand_ins)
     try:
         yield
     finally:
-        os.stat = _real_stat
+        vars(os).update(_UNAUDITED)
         _watching.remove(reads)
 
 
 @cache
-def _install_hook() -> None:
+def _install_hook() -> dict[str, Callable[..., Any]]:
+    """Returns a stand-in for each function that the hook wouldn't see."""
     sys.addaudithook(_on_event)
-    for abilities in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
-        abilities.add(_noted_stat)
+    stand_ins = {name: _noting(real) for name, real in _UNAUDITED.items()}
+    sets = (
+        os.supports_fd,
+        os.supports_dir_fd,
+        os.supports_follow_symlinks,
+        os.supports_effective_ids,
+    )
+    for abilities in sets:
+        abilities.update(stand_ins[name] for name, real in _UNAUDITED.items() if real in abilities)
+    return stand_ins
 
 
-def _noted_stat(path: Any, **options: Any) -> os.stat_result:
-    frame: Any = sys._getframe(1)
-    while frame.f_globals.get("__name__", "").startswith(("genericpath", "pathlib", "posixpath")):
-        frame = frame.f_back
-    asker = frame.f_code.co_filename  # libraries look into many folders that shape nothing
-    is_users = not (asker.startswith(("<frozen", _OUR_PACKAGE)) or is_installed(Path(asker)))
-    if _watching and is_users and not isinstance(path, int) and not options.get("dir_fd"):
-        _watching[-1].note(os.fsdecode(path), only_size=True)
-    return _real_stat(path, **options)
+def _noting(real: Callable[..., Any]) -> Callable[..., Any]:
+    def noted(path: Any, *arguments: Any, **options: Any) -> Any:
+        frame: Any = sys._getframe(1)
+        if "realpath" in frame.f_code.co_name:  # it looks at every folder above the project
+            return real(path, *arguments, **options)
+        while frame.f_globals.get("__name__") in _PATH_MODULES:
+            frame = frame.f_back
+        asker = frame.f_code.co_filename  # libraries look into many folders that shape nothing
+        is_users = not (asker.startswith(("<frozen", _OUR_PACKAGE)) or is_installed(Path(asker)))
+        if _watching and is_users and not isinstance(path, int) and not options.get("dir_fd"):
+            _watching[-1].note(os.fsdecode(path), only_size=True)
+        return real(path, *arguments, **options)
+
+    return noted
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:

@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import json
 import shutil
 
 import pyarrow as pa
@@ -123,3 +124,36 @@ def test_whatever_pyarrow_reads_is_read(direct, name):
 def test_a_table_of_too_many_columns_is_refused(direct):
     with pytest.raises(DataError, match="4,096 different keys"):
         direct.curate([{f"k{n}": n} for n in range(4200)], formats=["parquet"])
+
+
+@pytest.mark.parametrize(
+    ("column", "kept"),
+    [
+        (
+            pa.UnionArray.from_sparse(
+                pa.array([0, 1], pa.int8()), [pa.array([1, 2]), pa.array(["DROPPED"] * 2)]
+            ),
+            1,
+        ),
+        (pa.DictionaryArray.from_arrays([0, 1], pa.array([["a"], ["DROPPED"]])), ["a"]),
+        (pa.array([(1, 2, 3)] * 2, pa.month_day_nano_interval()), str(pa.MonthDayNano((1, 2, 3)))),
+        (pa.array([[{}], []], pa.list_(pa.struct([]))), [{}]),
+    ],
+    ids=["union", "dictionary of lists", "interval", "empty struct"],
+)
+def test_a_type_that_parquet_lacks_is_written_as_json(direct, column, kept):
+    table = pa.table({"n": [0, 1], "c": column})
+    with pa.ipc.new_stream(direct.folder / "a.arrow", table.schema) as writer:
+        writer.write_table(table)
+    direct.curate("a.arrow", {"keep": {"n": 0}}, formats=["parquet", "hf"])
+    [cell] = pq.read_table(direct.out / "train/data-00000.parquet")["c"].to_pylist()
+    assert json.loads(cell) == kept
+    assert not any(b"DROPPED" in path.read_bytes() for path in files_under(direct.out).values())
+
+
+def test_required_fields_under_a_null_struct_reach_every_format(direct):
+    kind = pa.struct([pa.field("phone", pa.list_(pa.field("phone", pa.int64(), False)), False)])
+    table = pa.table({"n": [0, 1, 2], "c": pa.array([None, {"phone": [1]}, {"phone": []}], kind)})
+    pq.write_table(table, direct.folder / "a.parquet", use_compliant_nested_type=False)
+    found = direct.curate("a.parquet", {"keep": {"n": [0, 1]}}, formats=["parquet", "hf", "jsonl"])
+    assert found == table.to_pylist()[:2]

@@ -142,6 +142,8 @@ def _typed_field(rows: Rows, name: str) -> pa.Field | None:
     """A table's column keeps its type while its new values fit that."""
     in_table = name in rows.table_columns
     declared = rows.table.schema.field(name) if rows.table and in_table else None
+    if declared and not _fits_parquet(declared.type):
+        return pa.field(name, pa.json_())
     is_nested = "." in name and not declared and not rows.is_layered(name)
     if is_nested and rows.table is not None:
         return None if (kind := rows.column(name).type) in _OF_VALUES else pa.field(name, kind)
@@ -153,10 +155,20 @@ def _typed_field(rows: Rows, name: str) -> pa.Field | None:
     return None if kind in _OF_VALUES else pa.field(name, kind)
 
 
+def _fits_parquet(kind: pa.DataType) -> bool:
+    """Parquet has no unions, intervals, empty structs or dictionaries of nested values."""
+    if pa.types.is_dictionary(kind):
+        return not pa.types.is_nested(kind.value_type)
+    if pa.types.is_union(kind) or pa.types.is_interval(kind) or kind == pa.struct([]):
+        return False
+    return all(_fits_parquet(kind.field(at).type) for at in range(kind.num_fields))
+
+
 def column_as(rows: Rows, field: pa.Field) -> pa.Array:
     in_table = field.name in rows.table_columns
     if in_table and not rows.is_layered(field.name) and field.type != pa.json_():
-        return rows.column(field.name).cast(field.type)  # some types don't survive Python
+        held = rows.column(field.name)  # some types don't survive Python
+        return held if held.type == field.type else held.cast(field.type)
     if field.type in _STRINGS:
         return rows.strings(field.name).cast(field.type)
     if field.type in PLAIN_TYPES.values() and (held := rows.column(field.name)).type == field.type:

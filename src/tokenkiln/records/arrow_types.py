@@ -89,7 +89,11 @@ def _at_every_depth(array: pa.Array, change: Change) -> pa.Array:
             return pa.json_(storage.type).wrap_array(storage)
         return kind.wrap_array(storage) if storage.type == kind.storage_type else storage
     if isinstance(array, pa.StructArray) and kind.num_fields:
-        fields, children = zip(*map(inner, kind, array.flatten()), strict=True)
+        # `flatten` hands the struct's nulls down, and a required field can't hold them.
+        shown = [
+            c if kind[at].nullable else array.field(at) for at, c in enumerate(array.flatten())
+        ]
+        fields, children = zip(*map(inner, kind, shown), strict=True)
         return pa.StructArray.from_arrays(children, fields=fields, mask=nulls)
     if isinstance(array, pa.FixedSizeListArray):
         size = kind.list_size

@@ -9,9 +9,7 @@ import numpy as np
 
 from tokenkiln.base.compiled import kernel
 from tokenkiln.records.ragged import Array
-from tokenkiln.steps.words import IDEOGRAPH as IDEOGRAPH
-from tokenkiln.steps.words import MARK as MARK
-from tokenkiln.steps.words import character_kinds as character_kinds
+from tokenkiln.steps.words import IDEOGRAPH, MARK, character_kinds
 
 _CASED_BELOW = 0x2000
 _BASE, _STIR = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)

@@ -15,6 +15,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
@@ -91,7 +92,7 @@ def pages() -> None:
 
 
 def converted() -> None:
-    """The pages' formulas, which pandoc writes with no TeX left in them."""
+    """The pages' formulas, as pandoc writes them. Only the EPUB keeps their TeX."""
     rows = []
     for title, packages in SETS.items():
         for name, pairs in round_trips(packages).items():
@@ -105,13 +106,14 @@ def _share(right: int, wanted: int) -> str:
     return f"{right / max(wanted, 1):.1%} of {wanted:,}"
 
 
+@cache
 def pages_of(package: str) -> list[Path]:
     """A seeded sample of those that have code, a table or a formula."""
     if not (folder := FOLDER / package).exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         subprocess.run(["apt-get", "download", "-qq", package], cwd=FOLDER, check=True)
         subprocess.run(["dpkg-deb", "-x", *FOLDER.glob(f"{package}_*.deb"), folder], check=True)
-    files = sorted(file for file in folder.rglob("*.html") if not file.is_symlink())
+    files = sorted(file for file in folder.rglob("*.html") if file.is_file())
     random.Random(0).shuffle(files)
     telling = re.compile(rb'<pre|<th[ >]|class="(math|fragment)|\\\(')
     files = [f for f in files if f.stat().st_size < 200_000 and telling.search(f.read_bytes())]
@@ -128,6 +130,7 @@ def pandoc(text: str, *options: str) -> bytes:
     return kept.read_bytes()
 
 
+@cache
 def reference_of(file: Path) -> Reference:
     tree = lxml.html.fromstring(file.read_bytes(), parser=lxml.html.HTMLParser(encoding="utf-8"))
     numbers = set(re.findall("[0-9]+", "".join(_shown(tree))))
@@ -267,7 +270,7 @@ def _numbered(formulas: list[str]) -> str:
 
 
 def _shapes(formulas: list[str]) -> list[str]:
-    """Each one's signs and structure, without its spacing. Empty, if pandoc can't read it."""
+    """Each one's signs and structure, without spacing and fonts. Empty, if pandoc can't read it."""
     tree = lxml.html.fromstring(pandoc(_numbered(formulas), "--mathml").decode())
     paragraphs = (p for p in tree.iter("p") if (p.text or "").startswith("Formula"))
     maths = {p.text.split()[1]: p.find("math") for p in paragraphs}

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import islice
 
 from turbohtml import Document, Element, Text
 
@@ -59,7 +60,7 @@ _SPECIAL = frozenset(("br", "sup", "sub", "del", "s", "strike", FORMULA, *PICTUR
 _UNSEEN_ALONE = PICTURES - {"input"}
 _NO_TEXT = (
     "script,style,template,textarea,iframe,audio,video,noembed,noframes,datalist,rt,rp,source,link,"
-    "meta,title,option,path,g,defs,symbol,use"
+    "meta,title,select>option,svg>path,svg>g,svg>defs,svg>symbol,svg>use"
 )
 _MENUS = (
     "nav,footer:not(blockquote>*),[role=navigation],[role=contentinfo],[role=menu],[role=dialog],"
@@ -72,7 +73,6 @@ _MENUS = (
         )
     )
 )
-_ARTICLE = 'meta[property="og:type"][content=article],meta[property="article:published_time"]'
 _POSTS = ("hentry", "entry-content")
 _NOTE_MARK = re.compile(r"[\[(]?(?:\d{1,4}|[*†‡§¶#◊]+|[a-z]|[ivx]+|note \d+)[\])]?|[\d\s,;–\[\]-]+")
 _UNNUMBERED = sum(1 << HINTS.index(hint) for hint in ("comments", "card", "article", "product"))
@@ -130,7 +130,7 @@ def read_blocks(document: Document, *, with_menus: bool = False) -> Page:
     about = document.select_one('meta[name=description],meta[property="og:description"]')
     page = Page(title.text if title else "", (about and about.attr("content")) or "")
     page.language = ((root and root.attr("lang")) or "").partition("-")[0].lower() or None
-    page.is_article = bool(document.select_one(_ARTICLE))
+    page.is_article = any(map(_says_article, document.select("meta")))
     if not (body := document.select_one("body")):
         return page
     has_scripts, is_typeset = mark_scripts(document)
@@ -163,6 +163,13 @@ def _remove_menus(body: Element, characters: int) -> None:
             continue
         if (node.tag != "ul" or node.select_one("a")) and len(node.text) < most:
             node.extract()
+
+
+def _says_article(meta: Element) -> bool:
+    name = meta.attr("property")
+    return name == "article:published_time" or (
+        name == "og:type" and meta.attr("content") == "article"
+    )
 
 
 def _attribute_hints(body: Element, folded: list[Element]) -> dict[Element, int]:
@@ -220,17 +227,18 @@ class _Walker:
                     continue
                 if not (children := len(node)):
                     continue
-                if children == 1 and type(child := node[0]) is Text and tag != "a":  # as most are
-                    text = child.data
-                    if pieces or in_code or not text.isspace():
-                        spans.append((len(pieces), len(pieces) + 1, tag, node))
-                        pieces.append(text)
-                    continue
                 if tag == "a" and node.attr("href") is None and _is_anchor(node):
                     tag = "span"
-                first, start, is_link = len(blocks), len(pieces), tag == "a"
+                start, is_link = len(pieces), tag == "a"
                 if is_link and spans and spans[-1][1:3] == (start, "a") and not in_code:
                     pieces.append(" ")
+                if children == 1 and type(child := node[0]) is Text:  # as most are
+                    text = child.data
+                    if pieces or in_code or not text.isspace():
+                        pieces.append(text)
+                        spans.append((start, len(pieces), tag, node))
+                    continue
+                first = len(blocks)
                 self.in_link += is_link
                 self.walk(node, kind, depth + 1)
                 if len(blocks) > first:
@@ -244,7 +252,12 @@ class _Walker:
                 self.end_block(kind)
             first, inner = len(blocks), kind if not kind_of_tag and kind > _CODE else kind_of_tag
             if tag not in _SHAPING:
-                self.walk(node, inner, depth + 1)
+                if not (children := len(node)):
+                    continue
+                if children > 1 or type(child := node[0]) is not Text:
+                    self.walk(node, inner, depth + 1)
+                elif not child.data.isspace():
+                    pieces.append(child.data)
                 if pieces:
                     self.end_block(inner)
             elif tag == "tr":
@@ -349,8 +362,9 @@ class _Walker:
     def _style(self, key: tuple[str, str | None]) -> tuple[int, int]:
         """A number for a tag with its classes, and their hints."""
         tag, classes = key
-        self.styles[key] = len(self.styles) + 1, TAG_HINTS.get(tag, 0) | named_hints(classes or "")
-        return self.styles[key]
+        hints = TAG_HINTS.get(tag, 0) | (named_hints(classes) if classes else 0)
+        self.styles[key] = style = len(self.styles) + 1, hints
+        return style
 
     def _add_box(self, node: Element, tag: str, first: int) -> None:
         key, boxes, end = (tag, node.attr("class")), self.boxes, len(self.blocks)
@@ -428,4 +442,5 @@ def _is_note_mark(script: Element) -> bool:
     if not link or "#" not in (link.attr("href") or "") or script.tag == "sub":
         return False
     text = script.text.strip()
-    return bool(_NOTE_MARK.fullmatch(text) and len(link.text.strip()) <= len(text) + 2)
+    in_link = "".join(islice(link.stripped_strings, 4))
+    return bool(_NOTE_MARK.fullmatch(text) and len(in_link.strip("[]()")) <= len(text))

@@ -12,7 +12,7 @@ _LINE_NUMBERS = (
     *("hljs-ln-numbers", "crayon-nums", "CodeMirror-linenumber", "cm-gutters", "line-no"),
     *("react-syntax-highlighter-line-number", "line_numbers"),
 )
-_LISTINGS = ("fragment", "syntaxhighlighter", "cm-content", "crayon-pre", "js-file-line-container")
+_LISTINGS = ("fragment", "syntaxhighlighter", "cm-content", "crayon-pre", "blob-wrapper")
 """Their lines are elements, in no <pre>."""
 _LINES = "div.line,.cm-line,.crayon-line,td.blob-code"
 _NUMBERS = re.compile(r"[\s\d:.|]*")
@@ -33,9 +33,9 @@ def mark_code(body: Element, classes: Classes) -> None:
             blocks.append(node)
     if not blocks:
         return
+    rows = {block.closest("tr") for block in blocks} - {None}
     for node in classes.select(body, _LINE_NUMBERS):
-        beside = node.closest("pre,code,tr")
-        is_in_code = beside and (beside.tag != "tr" or beside.select_one("pre"))
+        is_in_code = node.closest("pre,code") or node.closest("tr") in rows
         if is_in_code and node.tag not in ("pre", "code") and _NUMBERS.fullmatch(node.text):
             node.extract()
     for block in blocks:

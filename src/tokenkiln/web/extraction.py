@@ -1,6 +1,5 @@
 """From a page's bytes to its text, by the extractor that a source chose."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
@@ -16,7 +15,7 @@ TOPIC = "extraction"
 MAX_TRAFILATURA_TAGS = 20_000  # its time grows with their square
 _STUB = 200  # characters, such as a title and a plea to turn JavaScript on
 _SIGNATURES = (b"%PDF-", b"PK\x03\x04", b"\x89PNG", b"GIF8", b"\xff\xd8\xff", b"\x1f\x8b")
-_CONTROL = re.compile(rb"[\x01-\x08\x0e-\x1a]")
+_CONTROL = bytes([*range(1, 9), *range(0x0E, 0x1B)])
 
 
 @dataclass(frozen=True)
@@ -86,4 +85,7 @@ def is_binary(data: bytes) -> bool:
     if data.startswith((b"\xff\xfe", b"\xfe\xff")) or data[:2] in (b"<\0", b"\0<"):  # UTF-16
         return False
     head = data[:1000]
-    return head.startswith(_SIGNATURES) or len(_CONTROL.findall(head)) > 2 + len(head) // 50
+    return (
+        head.startswith(_SIGNATURES)
+        or len(head) - len(head.translate(None, _CONTROL)) > 2 + len(head) // 50
+    )

@@ -3,7 +3,10 @@
 Each is a level from 0 to LEVELS - 1.
 """
 
+import math
+from collections.abc import Sequence
 from functools import cache, cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -43,10 +46,10 @@ class Layout:
             (len(b.text), b.kind, b.linked, b.strong, b.emphasised, b.links, b.hints)
             for b in page.blocks
         ]
-        self.characters, self.kind, *inline, self.links, self.hints = np.array(of_block, np.int64).T
+        self.characters, self.kind, *inline, self.links, self.hints = _columns(of_block)
         self.linked, self.strong, self.emphasised = np.minimum(inline / self.characters, 1)
         self._count_characters()
-        self.first, self.end, self.box_hints, self.style = np.array(page.boxes, np.int64).T
+        self.first, self.end, self.box_hints, self.style = _columns(page.boxes)
         self._link_boxes()
 
     def _count_characters(self) -> None:
@@ -65,7 +68,7 @@ class Layout:
         """Each box's parent, and each block's nearest box that holds other blocks too."""
         boxes, root = self.page.boxes, len(self.page.boxes) - 1
         parents, open_boxes = [root] * len(boxes), [root]
-        self.holder = np.full(self.count, root)
+        holders = [root] * self.count
         for number in range(root - 1, -1, -1):
             first, end, _, _ = boxes[number]
             while boxes[open_boxes[-1]][0] > first:
@@ -73,8 +76,8 @@ class Layout:
             parents[number] = open_boxes[-1]
             if end - first > 1:
                 open_boxes.append(number)
-                self.holder[first:end] = number
-        self.parent = np.array(parents)
+                holders[first:end] = [number] * (end - first)
+        self.parent, self.holder = np.array(parents), np.array(holders)
         single = np.flatnonzero(self.end - self.first == 1)
         self.own = self.holder.copy()
         self.own[self.first[single]] = single
@@ -82,7 +85,7 @@ class Layout:
     def box_sums(self, values: Array) -> Array:
         """The sum of the blocks' values in each box. The last axis is that of the blocks."""
         sums = _running(values)
-        return np.asarray(sums[..., self.end] - sums[..., self.first])
+        return np.asarray(sums.take(self.end, axis=-1) - sums.take(self.first, axis=-1))
 
     @cached_property
     def ancestors(self) -> Array:
@@ -137,9 +140,11 @@ def block_features(layout: Layout) -> Array:
     """A row for each feature, and a column for each block."""
     size, linked, prose, count = layout.size, layout.linked, layout.prose, layout.count
     total, all_prose = size.sum(), prose.sum() + 1
-    ends = np.array([_ending(text) for text in layout.texts])
+    ends = np.array(
+        [_ENDS.get(t[-1], 0.0) if t[-3:] != "..." else _ENDS["…"] for t in layout.texts]
+    )
     seen: dict[str, int] = {}
-    original = np.array([seen.setdefault(text, at) for at, text in enumerate(layout.texts)])
+    original = np.fromiter(map(seen.setdefault, layout.texts, range(count)), np.int64, count)
     length, place = _log(size, 2000), np.arange(count)
     is_paragraph = layout.kind == Kind.PARAGRAPH
     of_element = [
@@ -203,7 +208,7 @@ def block_features(layout: Layout) -> Array:
         [_log(nearer / 50, 100), nearer / (clear.sum() + 1)],
         of_element,
         where,
-        of_boxes[:, layout.ancestors].reshape(-1, count),
+        of_boxes.take(layout.ancestors, axis=1).reshape(-1, count),
         alike,
         around,
         _nearness_to_best(layout, clear + prose / 10),
@@ -217,7 +222,7 @@ def context_features(layout: Layout, odds: Array) -> Array:
     kept = chance * weight
     stats, all_kept = np.stack([kept, weight]), kept.sum() + 1e-6
     sums = layout.box_sums(stats)
-    in_boxes = sums[:, layout.ancestors]
+    in_boxes = sums.take(layout.ancestors, axis=1)
     peers = layout.peers
     sure = np.flatnonzero((chance > 0.6) & (layout.size > 40))
     place = np.arange(layout.count)
@@ -249,12 +254,10 @@ def _hint_shares(layout: Layout, shares: Array) -> Array:
 
     A small box called `sidebar` is one. A box of that name that holds the whole page is not.
     """
-    nearest = np.where(
-        _bits(layout.box_hints), (0.1 + 0.9 * np.sqrt(shares)).astype(np.float32)[:, None], 0
-    )
+    nearest = _bits(layout.box_hints) * (0.1 + 0.9 * np.sqrt(shares)).astype(np.float32)[:, None]
     above = layout.parent
     while (above != above[-1]).any():  # each round doubles the reach
-        nearest = np.where(nearest > 0, nearest, nearest[above])
+        nearest += nearest.take(above, axis=0) * (nearest == 0)
         above = above[above]
     return np.where(_bits(layout.hints), np.float32(0.05), nearest[layout.own]).T
 
@@ -280,13 +283,15 @@ def _nearness_to_best(layout: Layout, values: Array) -> list[Array]:
     ]
 
 
+def _columns(rows: Sequence[tuple[int, ...]]) -> Array:
+    """In half the time of np.array."""
+    values = np.fromiter(chain.from_iterable(rows), np.int64)
+    return np.ascontiguousarray(values.reshape(len(rows), -1).T)
+
+
 def _bits(hints: Array) -> Array:
     octets = hints.astype("<i8").view(np.uint8).reshape(-1, 8)
     return np.unpackbits(octets, axis=1, count=len(HINTS), bitorder="little").view(bool)
-
-
-def _ending(text: str) -> float:
-    return 0.2 if text.endswith("...") else _ENDS.get(text[-1], 0.0)
 
 
 def _likeness(texts: list[str], other: str) -> Array:
@@ -294,9 +299,8 @@ def _likeness(texts: list[str], other: str) -> Array:
     other = " ".join(other[:500].split())
     if len(other) < 8:
         return np.zeros(len(texts))
-    return np.array(
-        [min(len(t) / len(other), 1) if len(t) > 7 and t[:40] in other else 0 for t in texts], float
-    )
+    sizes = np.array([len(text) if text[:40] in other else 0 for text in texts])
+    return np.where(sizes > 7, np.minimum(sizes / len(other), 1), 0)
 
 
 def _levels(*groups: Any) -> Array:
@@ -308,19 +312,19 @@ def _levels(*groups: Any) -> Array:
 
 
 def _log(values: Array, most: float) -> Array:
-    return np.asarray(np.log1p(values) / np.log1p(most))
+    return np.asarray(np.log1p(values) / math.log1p(most))
 
 
 def _running(values: Array) -> Array:
     sums = np.zeros((*values.shape[:-1], values.shape[-1] + 1))
-    np.cumsum(values, axis=-1, out=sums[..., 1:])
+    values.cumsum(axis=-1, out=sums[..., 1:])
     return sums
 
 
 def _window(values: Array, reach: int) -> Array:
     sums, place = _running(values), np.arange(count := values.shape[-1])
     ends, starts = np.minimum(place + reach + 1, count), np.maximum(place - reach, 0)
-    return np.asarray(sums[..., ends] - sums[..., starts])
+    return np.asarray(sums.take(ends, axis=-1) - sums.take(starts, axis=-1))
 
 
 def _shifted(values: Array, by: int) -> Array:

@@ -62,29 +62,30 @@ _PAIRS = re.compile(rf"\b[a-z]+{_ENDS_A_PAIR.pattern}")
 # States and utility classes, which mention a purpose without having it.
 _SAYS_NOTHING = re.compile(
     r"(has|no|with|is|tag|category|format|status|bg|font|items|justify)-"
-    r"|text-(?!content|body|block)|overflow|.*[:\[]"
+    r"|text-(?!content|body|block)|overflow"
 )
 _LONGEST_NAMES = 300
 
 
 def named_hints(names: str) -> int:
     """A bit for each of HINTS that a class, an id or a role suggests."""
-    return _of_names(names[:_LONGEST_NAMES])
-
-
-@lru_cache(maxsize=2**14)
-def _of_names(names: str) -> int:
     hints = 0
-    for name in names.split():
+    for name in names[:_LONGEST_NAMES].split():
         hints |= _of_name(name)
     return hints
 
 
 @lru_cache(maxsize=2**15)
 def _of_name(name: str) -> int:
-    if _SAYS_NOTHING.match(name):
+    if _SAYS_NOTHING.match(name) or ":" in name or "[" in name:
         return 0
-    words, hints = " ".join(_WORDS.findall(name)).lower(), 0
+    return _of_words(" ".join(_WORDS.findall(name)).lower())
+
+
+@lru_cache(maxsize=2**15)
+def _of_words(words: str) -> int:
+    """Many names differ only in their numbers."""
+    hints = 0
     for word in words.split():
         hints |= _of_word(word)
     if _ENDS_A_PAIR.search(words):

@@ -70,8 +70,8 @@ def chosen_blocks(layout: Layout, chances: Array) -> list[Block]:
     chosen, seen = [], set()
     for at in np.flatnonzero(is_kept).tolist():
         block = layout.page.blocks[at]
-        may_repeat = block.kind in (Kind.CODE, Kind.ROW) or block.is_exact
-        if len(block.text) < _LONG_REPEAT or may_repeat or block.text not in seen:
+        is_new = len(block.text) < _LONG_REPEAT or block.text not in seen
+        if is_new or block.is_exact or block.kind in (Kind.CODE, Kind.ROW):
             chosen.append(block)
             seen.add(block.text)
     return chosen
@@ -110,10 +110,8 @@ def _made_whole(layout: Layout, chances: Array, threshold: Array) -> Array:
     """A list or a table stays or goes as one. Code, formulas and data amid the text stay."""
     groups = np.array([block.group for block in layout.page.blocks])
     if groups.any():
-        numbered = np.unique(groups, return_inverse=True)[1]
-        means = (np.bincount(numbered, chances * layout.size) / np.bincount(numbered, layout.size))[
-            numbered
-        ]
+        sizes = np.bincount(groups, layout.size)[groups]
+        means = np.bincount(groups, chances * layout.size)[groups] / sizes
         chances = np.where(groups > 0, means, chances)
     is_kept: Array = chances >= threshold
     holds_text = (np.bincount(layout.holder, is_kept * layout.size) > _SOME_TEXT)[layout.holder]

@@ -8,7 +8,7 @@ from tokenkiln.wiki.marks import MISSING
 
 PICTURES = frozenset(("img", "svg", "object", "embed", "canvas", "input", "select"))
 _GOES_ON = re.compile(r"\s*(?:[^\W\d_]|[,.;:?)。，、])")
-_FLOATS = re.compile(r"(?i)left|right|float|icon|logo|avatar|flag|smil|emot")
+_FLOATS = re.compile(r"(?i)left|right|float|icon|logo|avatar|flag|smil|emo[jt]")
 _NO_WORDS = re.compile(
     r"(?i).*\.(png|gif|svg|jpe?g|webp)|(inline)?\W*(image|img|pic|graphic|eq).*|art"
 )

@@ -22,7 +22,11 @@ def parse_page(html: bytes | str, charset: str | None = None) -> Document:
     """What isn't UTF-8 is decoded by `charset`, or else by its meta tag, or else by its bytes."""
     if len(html) > MAX_PAGE_BYTES:
         raise page_too_large()
-    if (html.count("<") if isinstance(html, str) else html.count(b"<")) > MAX_TAGS:
+    may_have_too_many = len(html) > 3 * MAX_TAGS  # the shortest tag is <a>
+    if (
+        may_have_too_many
+        and (html.count("<") if isinstance(html, str) else html.count(b"<")) > MAX_TAGS
+    ):
         raise BadRow(f"the page has over {MAX_TAGS:,} tags; split it")
     if isinstance(html, bytes) and b"<?xml" in html[:10]:
         html = with_end_tags(html)
@@ -55,6 +59,8 @@ def _is_overruled(charset: str, html: bytes) -> bool:
 
 def without_open_links(html: bytes) -> bytes:
     """A link that is never closed would hold all up to the next one. It is renamed to no link."""
+    if 0 < html.count(b"</a>") == html.count(b"<a "):  # which is quicker to see
+        return html
     tags, mended = list(_LINK_TAG.finditer(html)), bytearray(html)
     for tag, following in zip(tags, [*tags[1:], None], strict=False):
         if not tag[1] and not (following and following[1]):

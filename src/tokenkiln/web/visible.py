@@ -1,6 +1,7 @@
 """Leaving in a page's tree what its reader sees as text, in the tags that say how it looks."""
 
 import re
+from itertools import islice
 
 from turbohtml import Element, Text
 
@@ -47,7 +48,8 @@ def keep_visible(body: Element, classes: Classes) -> list[Element]:
         node.extract()
     for node in classes.select(body, _FOR_SCREEN_READERS):
         cell = node.closest("td,th")
-        if not cell or cell.text.strip() != node.text.strip():  # or it says what an icon shows
+        is_alone = cell and not any(islice(cell.stripped_strings, 1, None))
+        if not is_alone:  # or it says what an icon shows
             node.extract()
     for node in classes.select(body, _MARKS):
         _remove_mark(node)

@@ -82,8 +82,8 @@ def _part(node: Element) -> str:
             return _tag("mtable", *(_tag("mtr", *cells) for cells in rows))
         case "eqArr":
             # In its rows, & only marks where they align.
-            rows = (_row(each).replace("<mo>&amp;</mo>", "") for each in node.iterfind("e"))
-            return _tag("mtable", *(_tag("mtr", each) for each in rows))
+            lines = (_row(each).replace("<mo>&amp;</mo>", "") for each in node.iterfind("e"))
+            return _tag("mtable", *(_tag("mtr", line) for line in lines))
     return _row(node) if node.tag in _WRAPPERS else ""
 
 

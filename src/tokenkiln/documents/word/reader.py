@@ -13,7 +13,7 @@ from tokenkiln.documents.word.parts import is_on, read_parts, value
 from tokenkiln.documents.word.styles import Look, Styles
 from tokenkiln.web.missing import Counts
 from tokenkiln.web.symbol_font import from_symbol_font
-from tokenkiln.web.trees import parse_page
+from tokenkiln.web.trees import MAX_PAGE_BYTES, page_too_large, parse_page
 from tokenkiln.wiki.marks import MISSING
 
 MAX_WORD_XML_BYTES = 32 * 2**20  # its tree takes some ten times as much
@@ -150,7 +150,7 @@ class _Converter:
 
     def _table(self, table: Element) -> str:
         """A cell that is merged with the one above repeats it."""
-        rows, above = [], dict[int, str]()
+        rows, above, size = [], dict[int, str](), 0
         for row in _within(table, ("tr",)):
             if row.find("trPr/del") is not None:
                 continue
@@ -161,6 +161,8 @@ class _Converter:
                     above[column] = "".join(_merged(self.blocks(cell)))
                 span = int(value(cell, "tcPr/gridSpan") or 1)
                 cells.append(f'<td colspan="{span}">{above[column]}</td>')
+                if (size := size + len(above[column])) > MAX_PAGE_BYTES:
+                    raise page_too_large()
                 column += span
             rows.append(f"<tr>{''.join(cells)}</tr>")
         return f'<table role="table">{"".join(rows)}</table>'

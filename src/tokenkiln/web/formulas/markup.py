@@ -14,7 +14,7 @@ FORMULA = "x-formula"
 """The tag that stands for each. It has the attribute `display` if it takes a line."""
 _MATH = r"math,m\:math,mml\:math"
 _TAGGED = (
-    rf"{_MATH},mjx-container,d-math,tex-math,epub\:switch,"
+    rf"{_MATH},mjx-container,d-math,tex-math,epub\:switch,[data-tex],[data-latex],"
     r"img:is([alt^='$'],[alt^='\\'],[src*=tex],[src*='cht=tx'],[src*='/math?'])"
 )
 _DRAWN = (
@@ -30,6 +30,7 @@ _HOLDERS = (
     *("mwe-math-fallback-image-inline", "mwe-math-fallback-image-display", "inline-formula"),
 )
 """They may hold its TeX, or a picture of it."""
+_NO_DRAWING = f"{FORMULA},p,li,pre,h1,h2,h3"
 _BARE_TEX = ("katex-eq", "wp-katex-eq", "ztext-math")
 _SOURCES = ("data-tex", "data-latex", "data-math", "data-formula", "data-equation-content")
 _DISPLAYED = re.compile(r"(?i)display|block|Dsp|latexcenter")
@@ -53,7 +54,8 @@ _DELIMITED = re.compile(
     r"|\\\(((?:[^\\]|\\[^()])++)\\\)"
     r"|\$latex ([^$]++)\$|\\\\"
 )
-_OPENS = re.compile(r"\\[(\[]|\$\$|\\begin\{|\$latex ")
+_STARTS = ("\\(", "\\[", "$$", "\\begin{", "$latex ")
+_OPENS = re.compile("|".join(map(re.escape, _STARTS)))
 _COMMAND_INSIDE = re.compile(r"(?:\\[(\[]|\$\$|\$latex )[^$\\]{0,80}+\\[a-zA-Z]{2}")
 _TYPESETTER = re.compile(r"(?i)mathjax|katex")
 _CDATA = re.compile(r"%? ?<!\[CDATA\[|%? ?\]\]>")
@@ -100,7 +102,7 @@ def mark_formulas(body: Element, classes: Classes) -> bool:
 
 def mark_delimited(body: Element, text: str, *, is_typeset: bool) -> bool:
     """The TeX that a script would typeset. `text` is the body's."""
-    if not ("\\" in text or "$$" in text or "$latex " in text) or not _OPENS.search(text):
+    if not (("\\" in text or "$" in text) and any(start in text for start in _STARTS)):
         return False
     is_typeset = is_typeset or bool(_COMMAND_INSIDE.search(text))
     holders = ".math,.math-tex,.arithmatex,.math-container,.MathJax_Preview"
@@ -156,7 +158,9 @@ def _formula(node: Element) -> tuple[str, bool] | None:
     is_displayed = bool(_DISPLAYED.search(names)) or node.attr("display") in ("block", "true")
     if node.matches(_MATH):
         return _of_mathml(node)
-    if tex := next(filter(None, map(node.attr, _SOURCES)), None):
+    if (tex := next(filter(None, map(node.attr, _SOURCES)), None)) and not node.select_one(
+        _NO_DRAWING
+    ):
         return tex, is_displayed or tag == "div"
     if tag == "img":
         is_named = not set(names.split()).isdisjoint(_HOLDERS)
@@ -166,8 +170,11 @@ def _formula(node: Element) -> tuple[str, bool] | None:
         if len(maths := node.select(_MATH)) == 1:
             tex, is_block = _of_mathml(maths[0])
             return tex, is_displayed or is_block
-        if tag == "epub:switch" or maths or node.select_one(FORMULA) or _OPENS.search(node.text):
+        text = node.text.strip()
+        if tag == "epub:switch" or maths or node.select_one(_NO_DRAWING) or _OPENS.search(text):
             return None
+        if not node.select_one("*"):  # it has not been drawn yet
+            return (text, is_displayed) if _LIKE_TEX.search(text) else None
         picture = node.select_one("img")
         return (picture and _of_picture(picture, is_named=True)) or MISSING, is_displayed
     return _of_holder(node, names.split(), is_displayed or tag == "div")

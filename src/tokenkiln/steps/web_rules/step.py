@@ -38,6 +38,7 @@ _RULES: dict[RuleSet, Sequence[Threshold]] = {
 _LANGUAGE = "language"
 _IDENTIFIED = "rules_language"
 _LEAST_SCORE = 0.65  # FineWeb's
+_CHARACTERS_A_STOP_WORD = 200
 _PART_BYTES = 2**20
 
 
@@ -118,7 +119,7 @@ class Identifying(Operation):
     """For the rows that have no `language`. One that isn't plainly in another counts as English."""
 
     name = "rules_language"
-    version = 2
+    version = 3
     libraries = ("py3langid", "unicodedata")
     is_quick = True
 
@@ -127,11 +128,19 @@ class Identifying(Operation):
 
     def apply(self, batch: "Batch") -> None:
         texts = batch.texts()
-        if lacking := [at for at, label in enumerate(batch.values(_LANGUAGE)) if not label]:
-            labels, scores = identifier().identify([texts[at] for at in lacking], False)
+        lacking = [at for at, label in enumerate(batch.values(_LANGUAGE)) if not label]
+        found = np.full(len(texts), "en", object)
+        if asked := [at for at in lacking if not _is_plainly_english(texts[at])]:
+            labels, scores = identifier().identify([texts[at] for at in asked], False)
             is_sure = (scores >= _LEAST_SCORE) & (np.array(labels) != "zxx")
-            found = np.where(is_sure, labels, "en").tolist()
-            batch.layer.write(_IDENTIFIED, batch.indexes[lacking], found, is_measure=True)
+            found[asked] = np.where(is_sure, labels, "en").tolist()
+        indexes = batch.indexes[lacking]
+        batch.layer.write(_IDENTIFIED, indexes, found[lacking].tolist(), is_measure=True)
+
+
+def _is_plainly_english(text: str) -> bool:
+    """No other language has these words so often, and to count them is quicker than the model."""
+    return (text.count(" the ") + text.count(" and ")) * _CHARACTERS_A_STOP_WORD > len(text)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,11 @@
 """Six steps: their `speed` beside datatrove, first and after a new threshold; and their `memory`.
 
+`rules` times `fineweb` and `measure` against a run with no steps.
+
 To try it on fewer documents, set TOKENKILN_BENCH_DOCUMENTS.
 """
 
+import os
 import shutil
 from pathlib import Path
 
@@ -36,6 +39,7 @@ _LEAST, _NEW_LEAST = 500, 800
 
 def main() -> None:
     speed()
+    rules()
     memory()
 
 
@@ -78,6 +82,27 @@ def speed() -> None:
         rows.append((name, run.seconds, ratio, round(run.peak_mb), kept))
     header = ["Seconds", "Speed against datatrove", "Peak MB", "Rows kept"]
     print_table(f"Six steps on {megabytes:.0f} MB, to Parquet", ["Run", *header], rows)
+
+
+def rules() -> None:
+    """Each in a new workspace. The first `fineweb` compiles its loops, as after an installation."""
+    source, rows = write(fresh("whole") / "corpus.jsonl", texts()), []
+    start_server()
+    os.environ["NUMBA_CACHE_DIR"] = str(fresh("numba"))
+    for name, listed in (
+        ("no steps", []),
+        ("fineweb, with compiling", ["fineweb"]),
+        ("fineweb", ["fineweb"]),
+        ("measure", ["measure"]),
+    ):
+        folder, recipe = fresh("ours"), {"flow": "curate", "sources": [source], "steps": listed}
+        run = run_recipe(folder, recipe, "--workers", _WORKERS)
+        ratio = run.seconds / (rows[0][1] if rows else run.seconds)
+        kept = rows_in(folder / "out/train")
+        rows.append((name, run.seconds, f"{ratio:.1f}×", round(run.peak_mb), kept))
+    del os.environ["NUMBA_CACHE_DIR"]
+    header = ["Steps", "Seconds", "Against no steps", "Peak MB", "Rows kept"]
+    print_table(f"Rules on {source.stat().st_size / 1e6:.0f} MB, to Parquet", header, rows)
 
 
 def memory() -> None:

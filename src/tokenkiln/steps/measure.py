@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 import numpy as np
@@ -11,10 +12,11 @@ from pydantic import Field, model_validator
 from tokenkiln.base.errors import RecipeError
 from tokenkiln.chat.read.conversation import SYSTEM
 from tokenkiln.chat.read.record_text import messages_in
+from tokenkiln.records.hashing import mix
 from tokenkiln.records.ragged import Array
 from tokenkiln.steps.step import CorpusOperation, Listed, Operation, Run, Step
 from tokenkiln.steps.token_counts import TOKEN_MEASURES, AsEncoded, CountTokens
-from tokenkiln.steps.words import WINDOW, Words, measured, spread, windows
+from tokenkiln.steps.words import WINDOW, Words, measured, windows
 from tokenkiln.tokenizers.spec import TokenizerSetting
 
 if TYPE_CHECKING:
@@ -35,7 +37,6 @@ OfText = Literal[
     "repeated_line_fraction",
 ]
 _REPEATED_LETTERS = 20
-_TEXT_BITS = np.uint64(16)  # a part holds a few thousand texts at most
 _SAMPLED = 16
 
 
@@ -115,7 +116,7 @@ class MeasureText(Operation):
     columns: tuple[str, ...]
 
     def apply(self, batch: "Batch") -> None:
-        measures = _Measures(batch.text_array())
+        measures = _Measures(batch.text_array(), finds_repeats="repeated_fraction" in self.columns)
         for name in self.columns if len(batch) else ():
             batch.measure(name, getattr(measures, name)())
 
@@ -123,8 +124,8 @@ class MeasureText(Operation):
 class _Measures:
     """A method for each."""
 
-    def __init__(self, texts: "pa.Array") -> None:
-        self._texts = texts
+    def __init__(self, texts: "pa.Array", *, finds_repeats: bool) -> None:
+        self._texts, self._finds_repeats = texts, finds_repeats
 
     def characters(self) -> Array:
         return self._lengths("utf8_length")
@@ -152,12 +153,11 @@ class _Measures:
 
     def repeated_fraction(self) -> Array:
         """The share of each text's runs of 20 letters that occur earlier in it too."""
-        texts = self._texts.to_pylist()
-        shares = measured([text if len(text) <= WINDOW else "" for text in texts], _repeated)
-        for at in (at for at, text in enumerate(texts) if len(text) > WINDOW):
-            runs = max(self._counts[1][at] - _REPEATED_LETTERS + 1, 0)
-            shares[at] = max(runs - _distinct_runs(texts[at]), 0) / max(runs, 1)
-        return shares
+        runs = np.maximum(self._counts[1] - _REPEATED_LETTERS + 1, 0)
+        repeats = self._counts[5].copy()
+        for at in np.flatnonzero(self.characters() > WINDOW).tolist():
+            repeats[at] = max(runs[at] - _distinct_runs(self._texts[at].as_py()), 0)
+        return _share(repeats, runs)
 
     def repeated_line_fraction(self) -> Array:
         return _share(self._lines[0] - self._lines[1], self._lines[0])
@@ -180,6 +180,7 @@ class _Measures:
                 np.diff(words.first_letters),
                 words.symbols(),
                 *words.classes(),
+                *([_repeats(words)] if self._finds_repeats else []),
             ]
             return np.stack(counted, axis=1)
 
@@ -193,7 +194,8 @@ class _Measures:
 
         _, owners, filled, lines = filled_lines(self._texts)
         size, most = len(self._texts), len(lines) + 1
-        keys = np.unique(owners[filled] * most + to_numbers(lines.dictionary_encode().indices))
+        keys = np.sort(owners[filled] * most + to_numbers(lines.dictionary_encode().indices))
+        keys = keys[np.diff(keys, prepend=-1) > 0]
         return np.bincount(owners[filled], None, size), np.bincount(keys // most, None, size)
 
 
@@ -201,24 +203,19 @@ def _share(part: Array, whole: Array) -> Array:
     return np.asarray(part / np.maximum(whole, 1))
 
 
-def _runs(words: Words) -> tuple[Array, Array, Array]:
-    """Each text's number of runs; and each run's text and hash."""
-    runs = np.maximum(np.diff(words.first_letters) - _REPEATED_LETTERS + 1, 0)
-    texts, numbers = spread(runs)
-    starts = words.first_letters[texts] + numbers
-    return runs, texts, words.hashes(starts, starts + _REPEATED_LETTERS)
-
-
-def _repeated(words: Words) -> Array:
-    runs, texts, hashes = _runs(words)
-    keys = np.sort(hashes << _TEXT_BITS | texts.astype(np.uint64))
-    repeats = keys[1:][keys[1:] == keys[:-1]].astype(np.uint16)
-    return _share(np.bincount(repeats, minlength=len(runs)), runs)
+def _repeats(words: Words) -> Array:
+    """Each text's number of runs that it has had before."""
+    hashes = words.run_hashes(_REPEATED_LETTERS)
+    counts = []
+    for start, end in pairwise(words.first_letters.tolist()):
+        runs = np.sort(hashes[start : max(end - _REPEATED_LETTERS + 1, start)])
+        counts.append(np.count_nonzero(runs[1:] == runs[:-1]))
+    return np.array(counts, np.int64)
 
 
 def _distinct_runs(text: str) -> int:
     """Estimated from a sixteenth of the hashes, since all would take eight bytes a letter."""
-    found = (_runs(Words([window]))[2] for window in windows(text))
+    found = (mix(Words([window]).run_hashes(_REPEATED_LETTERS), 0) for window in windows(text))
     sample = np.concatenate(
         [np.unique(hashes[hashes % np.uint64(_SAMPLED) == 0]) for hashes in found]
     )

@@ -5,7 +5,7 @@ digits, with the places where words start. In unspaced scripts each character is
 """
 
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
@@ -33,14 +33,25 @@ _BLOCK = WINDOW + 2 * _OVERLAP
 
 
 @cache
+def _categories() -> Array:
+    """The two letters of each character's category in Unicode."""
+    names = "".join(map(unicodedata.category, map(chr, range(_HAN_PLANES.start))))
+    return np.frombuffer((names + "Lo" * _HAN_PLANES.start).encode(), "S1").reshape(-1, 2)
+
+
+def by_category(values: Mapping[str, int], default: int) -> Array:
+    """A value for every code point, by its category, such as Cf, or that one's first letter."""
+    table, categories = np.full(0x110000, default, np.uint16), _categories()
+    for name, value in values.items():
+        letters = np.frombuffer(name.encode(), "S1")
+        table[np.flatnonzero((categories[:, : len(name)] == letters).all(axis=1))] = value
+    return table
+
+
+@cache
 def character_kinds() -> Array:
-    by_category = {"L": LETTER, "N": LETTER, "M": MARK, "Z": SPACE}
-    categories = map(unicodedata.category, map(chr, range(_HAN_PLANES.start)))
-    kinds = np.full(0x110000, SYMBOL, np.uint8)
-    kinds[: _HAN_PLANES.start] = [
-        SPACE if name == "Cf" else by_category.get(name[0], SYMBOL) for name in categories
-    ]
-    kinds[_HAN_PLANES] = LETTER
+    usual = {"L": LETTER, "N": LETTER, "M": MARK, "Z": SPACE, "Cf": SPACE}
+    kinds = by_category(usual, SYMBOL).astype(np.uint8)
     for first, last in (*ALPHABETS, *SYLLABARIES):
         block = kinds[first : last + 1]
         block[block == LETTER] = IDEOGRAPH
@@ -51,8 +62,8 @@ def character_kinds() -> Array:
 @cache
 def _cases() -> Array:
     """1 for a digit, and 2 for a capital."""
-    signs = map(chr, range(_HAN_PLANES.start))
-    return np.array([sign.isdecimal() or 2 * sign.isupper() for sign in signs] + [0], np.uint8)
+    signs = np.arange(_HAN_PLANES.start + 1, dtype=np.uint32).view("U1")
+    return np.asarray(np.strings.isdecimal(signs) + 2 * np.strings.isupper(signs), np.uint8)
 
 
 def _powers(base: int, count: int) -> Array:
@@ -180,6 +191,12 @@ class Words:
         """A hash of the letters in each range, whatever stood between them."""
         sums, inverses = self._polynomial
         return mix((sums.take(ends) - sums.take(starts)) * inverses.take(starts), 0)
+
+    def run_hashes(self, letters: int) -> Array:
+        """A hash of the run of this many letters from each position, across the texts' ends too."""
+        sums, inverses = self._polynomial
+        hashes = sums[letters:] - sums[:-letters]
+        return np.asarray(np.multiply(hashes, inverses[: len(hashes)], out=hashes))
 
     def spans(self, words: int) -> tuple[Array, Array, Array]:
         """The text, start and end of every run of this many words. A shorter text is one run."""

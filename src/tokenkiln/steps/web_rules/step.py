@@ -38,7 +38,7 @@ _RULES: dict[RuleSet, Sequence[Threshold]] = {
 _LANGUAGE = "language"
 _IDENTIFIED = "rules_language"
 _LEAST_SCORE = 0.65  # FineWeb's
-_CHARACTERS_A_STOP_WORD = 200
+_CHARACTERS_A_STOP_WORD = 130
 _PART_BYTES = 2**20
 
 
@@ -206,14 +206,17 @@ class WebJudging(_ByLanguage):
 
     def apply(self, batch: "Batch") -> None:
         dialects = self.dialects(batch)
-        is_english = np.array([dialect is ENGLISH for dialect in dialects], bool)
+        numbers = {dialect: number for number, dialect in enumerate(dict.fromkeys(dialects))}
+        of_rows = np.array([numbers[dialect] for dialect in dialects], np.int64)
+        is_english = of_rows == numbers.get(ENGLISH, -1)
         for reason, column, is_least, usual, words in _RULES[self.rules]:
             in_language = [
                 self.thresholds.get(reason, dialect.thresholds.get(reason, usual))
-                for dialect in dialects
+                for dialect in numbers
             ]
             # None becomes NaN, which fails no comparison.
-            values, bounds = np.array(batch.values(column), float), np.array(in_language, float)
+            values = np.array(batch.values(column), float)
+            bounds = np.array(in_language, float)[of_rows]
             if self.rules == "fineweb" and reason.startswith("c4_"):
                 bounds[~is_english] = np.nan
             batch.drop(reason, values < bounds if is_least else values > bounds)

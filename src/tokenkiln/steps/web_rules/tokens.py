@@ -4,7 +4,6 @@ Those were set with spaCy's English tokenizer: a mark is a token, and so is the 
 has the tables that say so, and `kernels` the loops.
 """
 
-import unicodedata
 from collections.abc import Sequence
 from functools import cache
 from itertools import product
@@ -17,7 +16,7 @@ from tokenkiln.base.scripts import ALPHABETS, SYLLABARIES
 from tokenkiln.records.ragged import Array
 from tokenkiln.steps.web_rules import kernels as k
 from tokenkiln.steps.web_rules.lines import SENTENCE_ENDS
-from tokenkiln.steps.words import points_of
+from tokenkiln.steps.words import by_category, points_of
 
 _MARKS = "!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~«»´–—’“”„…∶━►、〈〉《》「」【】％（），：；～"
 _EDGES = "][(){}<>,:;!?¿¡_#*&\"'`´‘’‚“”„«»…—–。？！，、；：～·।॥،۔؛؟（）「」『』【】《》〈〉"
@@ -64,11 +63,8 @@ def _hash(word: str) -> int:
 
 @cache
 def _classes(cuts_unspaced: bool) -> Array:
-    by_category = {"L": k.LETTER, "N": k.NUMBER, "P": k.PUNCTUATION, "Z": k.SPACE}
-    classes = np.full(0x110000, k.IN_WORD, np.uint16)
-    categories = map(unicodedata.category, map(chr, range(0x20000)))
-    classes[:0x20000] |= np.array([by_category.get(name[0], 0) for name in categories], np.uint16)
-    classes[0x20000:0x40000] |= k.LETTER
+    flags = {"L": k.LETTER, "N": k.NUMBER, "P": k.PUNCTUATION, "Z": k.SPACE}
+    classes = by_category(flags, 0) | np.uint16(k.IN_WORD)
 
     def mark(signs: str, flags: int) -> None:
         classes[list(map(ord, signs))] |= flags

@@ -47,7 +47,7 @@ def main() -> None:
         return "{file}:{line}".format(**orjson.loads(found.stdout)[0])
 
     files = f"read_json('{folder}/out/train/data-*.jsonl', columns = {{text: VARCHAR}})"
-    scan = "import duckdb, sys; print(duckdb.sql(sys.argv[1]).fetchone()[0])"
+    scan = "import duckdb, sys; print(duckdb.sql(sys.argv[1]).fetchall()[0][0])"
     theirs = best(sys.executable, "-c", scan, _SEARCH.format(files))
     ours = ask("query", _SEARCH.format("kept"))
     assert orjson.loads(ours.stdout) == [{"hits": int(theirs.stdout)}]

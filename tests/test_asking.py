@@ -228,6 +228,22 @@ def test_a_curriculum_and_its_parts_can_be_asked(direct, chat_tokenizer):
         assert why(tables, "chats.jsonl", 6).reason == "too_long"
 
 
+def test_chats_that_a_mixture_left_out_can_be_asked_for(direct, chat_tokenizer):
+    rows = [{"q": f"Is pot {n} fired?", "a": "Yes."} for n in range(20)]
+    write_jsonl(direct.folder / "a.jsonl", rows)
+    write_jsonl(
+        direct.folder / "b.jsonl", [chat("Hot?", "Yes."), chat("Hot?", "Yes.", "Now?", "No.")]
+    )
+    sources = [{"path": "a.jsonl", "fields": {"prompt": "q", "response": "a"}}, "b.jsonl"]
+    recipe = {"tokenizer": chat_tokenizer, "chat_template": "chatml", "replace": {"pot": "vase"}}
+    summary = direct.call(
+        flow="sft", sources=sources, total_tokens=300, test_fraction=0.3, **recipe
+    )
+    found = tokenkiln.open(direct.out).query("select file, text, tokens from dropped").to_pylist()
+    assert len(found) == summary.records.dropped["not_sampled"]
+    assert found[0]["text"].startswith("user: Is vase") and found[0]["tokens"] > 9
+
+
 def test_a_page_can_filter_search_and_move_a_cut(direct, tiny_tokenizer):
     write_jsonl(direct.folder / "a.jsonl", ["Pot " * n + f"({n}" for n in range(9)])
     direct.call(sources=["a.jsonl"], steps=STEPS[1:3], tokenizer=tiny_tokenizer)

@@ -256,5 +256,8 @@ def test_only_the_superseded_answers_of_an_llm_are_removed(direct, monkeypatch, 
         assert len(holding(direct.workspace, MARK.upper())) == 1
         gc(str(direct.workspace), superseded=True, answers=True)
         assert holding(direct.workspace, MARK.upper()) + holding(direct.workspace, MARK) == []
+        gc(str(direct.workspace), older_than="0")
+        with pytest.raises(RecipeError, match="which LLM answers"):
+            gc(str(direct.workspace), superseded=True, answers=True)
         direct.curate(["clay", "glaze"], step)
         assert sorted(server.prompts) == sorted(["clay", MARK, "glaze"])

@@ -152,10 +152,10 @@ def forget_runs(workspace: Workspace, before: float, spared: Container[str] = ()
                 is_old = _OUR_NAME.fullmatch(path.name) and path.stat().st_mtime < before
                 if is_old and path.stem not in spared:
                     remove(path)
-    for notes in (Notes(workspace, _TRAILS), Notes(workspace, _LATEST)):
-        for name, written in notes.times().items():
-            if written < before and name not in spared:
-                notes.delete(name)
+    # The lists of what runs used hold no text, and stay: they guard the LLM answers.
+    for name, written in (trails := Notes(workspace, _TRAILS)).times().items():
+        if written < before and name not in spared:
+            trails.delete(name)
 
 
 def _path(workspace: Workspace, output: str) -> Path:

@@ -97,8 +97,8 @@ def gc(
     if superseded and (older_than or max_size):
         raise RecipeError("Give --superseded by itself, and then --older-than or --max-size.")
     with _opened(workspace) as (store, sweeper):
-        stored = _unused_answers(store) if superseded else Answers(store).items() if answers else []
-        stored, unswept = (stored, 0) if answers else ([], len(stored))
+        unused = _unused_answers(store, must_know=answers) if superseded else []
+        stored = [] if not answers else unused if superseded else Answers(store).items()
         has_copies = answers and not superseded  # else the entries that stay hold only used ones
         copies = [item for item in sweeper.entries() if item.stage == STAGE] if has_copies else []
         if (stored or copies) and not dry_run:
@@ -125,13 +125,15 @@ def gc(
     if answers:
         print(f"{verb}: stored answers {paid}.")
     print(f"Kept: {decimal(kept_bytes)}.")
-    if unswept:
-        print(f"Kept too: {unswept:,} stored LLM answers that no latest run uses. Add --answers.")
+    if unused and not answers:
+        print(
+            f"Kept too: {len(unused):,} stored LLM answers that no latest run uses. Add --answers."
+        )
     if swept.spared:
         print(f"Spared, since a running flow or a trainer uses them: entries {in_use}.")
 
 
-def _unused_answers(store: "Workspace") -> "list[Item]":
+def _unused_answers(store: "Workspace", *, must_know: bool) -> "list[Item]":
     from tokenkiln.models.endpoint import read_requests
     from tokenkiln.store.answers import Answers
     from tokenkiln.store.files import hash_file
@@ -144,6 +146,8 @@ def _unused_answers(store: "Workspace") -> "list[Item]":
                 requests = read_requests([hash_file(store.root / path)])
                 used |= {Answers(store, model).stem(request.digest) for request in requests}
             except (OSError, DataError):
+                if not must_know:
+                    return []
                 raise RecipeError(
                     f"The cache no longer says which LLM answers {run.output} uses. "
                     "Run its recipe again, which asks for none of them anew."

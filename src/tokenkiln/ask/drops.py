@@ -1,7 +1,7 @@
 """Every way in which a run drops rows, seen alike: by a reader, by a layer, or by the mixture."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 NOT_SAMPLED, TOKENS = "not_sampled", "tokens"
+Names = Collection[str] | None
+"""The measures that are wanted. None is all."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,8 +59,8 @@ class DroppedRows(ABC):
         assert self.view
         return rows_at(self.view, indexes)
 
-    def measures(self, indexes: Array) -> "dict[str, pa.Array]":
-        return measures_at(self.view, indexes) if self.view else {}
+    def measures(self, indexes: Array, names: Names = None) -> "dict[str, pa.Array]":
+        return measures_at(self.view, indexes, names) if self.view else {}
 
     def errors(self) -> Iterator[tuple[int, str]]:
         """What is wrong with each bad row."""
@@ -106,10 +108,14 @@ class ByLayer(DroppedRows):
     def verdicts(self) -> dict[str, Array]:
         return self.layer.verdicts()
 
-    def measures(self, indexes: Array) -> "dict[str, pa.Array]":
-        found = _token_counts(self.encoded, indexes) | super().measures(indexes)
+    def measures(self, indexes: Array, names: Names = None) -> "dict[str, pa.Array]":
+        found = _token_counts(self.encoded, indexes, names) | super().measures(indexes, names)
         for name in dict.fromkeys([TOKENS, *(rule.measure for rule in self.rules)]):
-            if name and (values := read_evidence(self.layer.entry, name, indexes)) is not None:
+            if (
+                name
+                and _is_among(name, names)
+                and (values := read_evidence(self.layer.entry, name, indexes)) is not None
+            ):
                 found[name] = values
         return found
 
@@ -161,8 +167,8 @@ class ByMixture(DroppedRows):
     def verdicts(self) -> dict[str, Array]:
         return {NOT_SAMPLED: self.unsampled.indexes()}
 
-    def measures(self, indexes: Array) -> "dict[str, pa.Array]":
-        return _token_counts(self.encoded, indexes) | super().measures(indexes)
+    def measures(self, indexes: Array, names: Names = None) -> "dict[str, pa.Array]":
+        return _token_counts(self.encoded, indexes, names) | super().measures(indexes, names)
 
 
 def in_order(verdicts: dict[str, Array]) -> tuple[Array, list[str]]:
@@ -188,7 +194,7 @@ def as_judged(layer: Layer) -> View:
     return replace(layer.before, overlays=(*layer.before.overlays, *measures))
 
 
-def measures_at(view: View, indexes: Array) -> "dict[str, pa.Array]":
+def measures_at(view: View, indexes: Array, names: Names = None) -> "dict[str, pa.Array]":
     """A row that a step made has its parent's too. It reads layers alone, and never the shard."""
     from tokenkiln.records.columns import read_column, values_at
 
@@ -196,7 +202,7 @@ def measures_at(view: View, indexes: Array) -> "dict[str, pa.Array]":
     shard = view.shard
     for overlays in (view.measures, *view.earlier_measures):
         for name, file in {overlay.column: overlay.file for overlay in overlays}.items():
-            if name not in found:
+            if name not in found and _is_among(name, names):
                 found[name] = values_at(*read_column(file.path), indexes)
         if shard.origin:
             indexes, shard = shard.parents_of(indexes), shard.origin
@@ -227,9 +233,13 @@ def rows_at(view: View, indexes: Sequence[int]) -> dict[int, Row | str]:
     return rows
 
 
-def _token_counts(encoded: Table | None, indexes: Array) -> "dict[str, pa.Array]":
+def _is_among(name: str, names: Names) -> bool:
+    return names is None or name in names
+
+
+def _token_counts(encoded: Table | None, indexes: Array, names: Names) -> "dict[str, pa.Array]":
     from tokenkiln.records.columns import of_numpy, values_at
 
-    if encoded is None:
+    if encoded is None or not _is_among(TOKENS, names):
         return {}
     return {TOKENS: values_at(encoded.keys()["row"], of_numpy(encoded.token_counts()), indexes)}

@@ -9,7 +9,7 @@ from tokenkiln.ask.drops import as_judged, values_of
 from tokenkiln.ask.trail import StepLayer, Trail
 from tokenkiln.records.evidence import has_evidence, read_evidence
 from tokenkiln.records.ragged import Array
-from tokenkiln.steps.rules import Rule, bounds_name, rules_of
+from tokenkiln.steps.rules import Rule, bounds_name
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -79,7 +79,7 @@ def measures_of(trail: Trail) -> list[Measure]:
 
 
 def _rules(layers: list[StepLayer]) -> list[Rule]:
-    return list(dict.fromkeys(rule for each in layers for rule in rules_of(each.layer.entry)))
+    return list(dict.fromkeys(rule for each in layers for rule in each.rules))
 
 
 def _cuts(trail: Trail, layers: list[StepLayer], rules: list[Rule]) -> list[Cut]:

@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from pydantic import BaseModel
@@ -27,6 +28,7 @@ from tokenkiln.sources.corpus import Corpus, Piece
 from tokenkiln.sources.origins import LoadedFiles
 from tokenkiln.sources.row_reader import RowReader, reader_of
 from tokenkiln.steps.dedup.pairs import TWINS_FILE
+from tokenkiln.steps.rules import Rule, rules_of
 
 _HEADER = f"tokenkiln trail 1, {VERSION}\n".encode()
 _OTHERS = {"PosixPath", "_received", "mirror_of"}
@@ -41,6 +43,10 @@ class StepLayer:
     files: LoadedFiles
     operation: int
     """Its number among the step's."""
+
+    @cached_property
+    def rules(self) -> list[Rule]:
+        return rules_of(self.layer.entry)
 
     @property
     def indexes(self) -> Array:
@@ -132,7 +138,9 @@ class Trail:
         return replace(self, layers=layers, drops=drops)
 
     def to_bytes(self) -> bytes:
-        return _HEADER + pickle.dumps(replace(self, paths=replace(self.paths)), 5)
+        """Without what its parts have cached."""
+        bare = replace(self, layers=list(map(replace, self.layers)), paths=replace(self.paths))
+        return _HEADER + pickle.dumps(bare, 5)
 
     @staticmethod
     def from_bytes(content: bytes) -> "Trail | None":

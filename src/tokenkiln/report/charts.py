@@ -10,12 +10,12 @@ import numpy as np
 
 from tokenkiln.ask.measures import Cut, Measure
 from tokenkiln.ask.scale import Scale
+from tokenkiln.ask.trail import StepLayer
 from tokenkiln.records.evidence import read_evidence
 from tokenkiln.records.ragged import Array
 from tokenkiln.steps.keep_rows.parse_values import numbers_in
-from tokenkiln.steps.rules import bounds_name, rules_of
+from tokenkiln.steps.rules import bounds_name
 from tokenkiln.store.stages import Facts
-from tokenkiln.store.workspace import Entry
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -76,7 +76,7 @@ def chart_of(measure: Measure) -> Facts:
         if len(labels) > _MOST_DISTINCT:
             labels = Counter(dict(labels.most_common(1000)))
         for cut in measure.cuts:
-            bounds = bounds_of(measure.layers[layer].layer.entry, cut, measure.column, indexes)
+            bounds = bounds_of(measure.layers[layer], cut, measure.column, indexes)
             for bound in np.unique(bounds[np.abs(bounds) < _LARGEST]).tolist():
                 exact = float(np.float32(bound)) if str(column.type) == "float" else bound
                 margins = np.where(bounds == bound, values - exact, math.nan)
@@ -112,11 +112,11 @@ def chart_of(measure: Measure) -> Facts:
     }
 
 
-def bounds_of(entry: Entry, cut: Cut, column: str, indexes: Array) -> Array:
+def bounds_of(applied: StepLayer, cut: Cut, column: str, indexes: Array) -> Array:
     """The bound that judged each row, or NaN."""
-    if (own := read_evidence(entry, bounds_name(cut.reason), indexes)) is not None:
+    if (own := read_evidence(applied.layer.entry, bounds_name(cut.reason), indexes)) is not None:
         return _numbers(own, Counter(), reads_text=False)
-    rules = (rule for rule in rules_of(entry) if (rule.reason, rule.column) == (cut.reason, column))
+    rules = (rule for rule in applied.rules if (rule.reason, rule.column) == (cut.reason, column))
     bound = next((n for rule in rules if (n := getattr(rule, cut.side)) is not None), math.nan)
     return np.full(len(indexes), bound)
 

@@ -6,7 +6,7 @@ Files and lines are added afterwards, so that a moved file rebuilds nothing.
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,13 +20,13 @@ from tokenkiln.ask.trail import StepLayer, Trail
 from tokenkiln.records.evidence import read_evidence
 from tokenkiln.records.layers import READABLE
 from tokenkiln.records.paths import value_at
-from tokenkiln.records.rows import is_message
+from tokenkiln.records.rows import Row, is_message
 from tokenkiln.records.views import View
 from tokenkiln.report.charts import chart_of
 from tokenkiln.report.reasons import explanation
 from tokenkiln.report.survey import length_bins
 from tokenkiln.sources.origins import Origins
-from tokenkiln.steps.rules import bounds_name
+from tokenkiln.steps.rules import Rule, bounds_name
 from tokenkiln.store.stages import Facts, Job, stage
 from tokenkiln.store.workspace import Entry
 
@@ -86,7 +86,7 @@ def without_rows(evidence: Facts) -> Facts:
     return public
 
 
-@stage("examine", version=5, libraries=("pyarrow",))
+@stage("examine", version=6, libraries=("pyarrow",))
 def examine(
     out: Path, trail: Trail, max_tokens: int | None, written: WrittenSample | None
 ) -> Facts:
@@ -123,14 +123,17 @@ def _reasons(trail: Trail, max_tokens: int | None) -> Iterator[Facts]:
         for reason, count in _counts(drops).items():
             groups[drops.step, reason].append(number)
             counts[drops.step, reason] += count
-    for (step, reason), count in counts.most_common():
-        having = groups[step, reason]
-        every = (rule for number in having for rule in trail.drops[number].rules)
-        rules = [rule for rule in dict.fromkeys(every) if rule.reason == reason]
-        samples = []
+    wanted: dict[int, dict[str, int]] = defaultdict(dict)
+    for (_, reason), having in groups.items():
         for number, most in _shared_out(having):
-            chosen = _spread(trail.drops[number].verdicts()[reason].tolist(), most)
-            samples += _dropped_quotes(trail.drops[number], number, reason, chosen)
+            wanted[number][reason] = most
+    quotes = {number: _quotes(trail.drops[number], number, wanted[number]) for number in wanted}
+    known: dict[str, dict[Rule, None]] = defaultdict(dict)
+    for drops in trail.drops:
+        known[drops.step] |= dict.fromkeys(drops.rules)
+    for (step, reason), count in counts.most_common():
+        rules = [rule for rule in known[step] if rule.reason == reason]
+        samples = [row for n, _ in _shared_out(groups[step, reason]) for row in quotes[n][reason]]
         varies = any(sample.get("limit") for sample in samples) or (
             len({(rule.min, rule.max) for rule in rules if rule.option}) > 1
         )
@@ -146,15 +149,34 @@ def _reasons(trail: Trail, max_tokens: int | None) -> Iterator[Facts]:
         }
 
 
-def _dropped_quotes(drops: DroppedRows, number: int, reason: str, chosen: list[int]) -> list[Facts]:
+def _quotes(drops: DroppedRows, number: int, wanted: dict[str, int]) -> dict[str, list[Facts]]:
+    """So many for each reason, from one reading of the shard."""
+    verdicts = drops.verdicts()
+    chosen = {reason: _spread(verdicts[reason].tolist(), most) for reason, most in wanted.items()}
+    every = [index for indexes in chosen.values() for index in indexes]
+    rows = _plain_rows(drops.view, every) if drops.view else drops.rows(every)
+    return {
+        reason: _dropped_quotes(drops, number, reason, chosen[reason], rows) for reason in chosen
+    }
+
+
+def _plain_rows(view: View, indexes: list[int]) -> dict[int, Row | str]:
+    """Without their measures, which may be dozens of files."""
+    overlays = tuple(overlay for overlay in view.overlays if not overlay.is_measure)
+    return rows_at(replace(view, overlays=overlays), indexes)
+
+
+def _dropped_quotes(
+    drops: DroppedRows, number: int, reason: str, chosen: list[int], rows: dict[int, Row | str]
+) -> list[Facts]:
     """Each with what decided it."""
     from tokenkiln.records.columns import to_values
 
-    indexes, rows, errors = np.array(chosen), drops.rows(chosen), dict(drops.errors())
+    indexes, errors = np.array(chosen), dict(drops.errors())
     rules = [rule for rule in drops.rules if rule.reason == reason]
     names = [name for rule in rules for name in (rule.column, rule.measure) if name]
     names += [TOKENS] * (reason == "too_long" and not rules)
-    measured = {k: to_values(v) for k, v in drops.measures(indexes).items() if k in names}
+    measured = {k: to_values(v) for k, v in drops.measures(indexes, names).items()}
     quotes = []
     for at, index in enumerate(chosen):
         row = rows.get(index, "")
@@ -174,7 +196,7 @@ def _dropped_quotes(drops: DroppedRows, number: int, reason: str, chosen: list[i
             quote |= {"bound": f"{side} {bound:,.10g}", "limit": own is not None}
     for compared, positions, theirs in drops.matches(indexes):
         if compared.view.readable:  # else it is of another source, and another shape
-            matched = rows_at(compared.view, theirs.tolist())
+            matched = _plain_rows(compared.view, theirs.tolist())
             for at, index in zip(positions.tolist(), theirs.tolist(), strict=True):
                 old = text_of(matched.get(index), compared.reader) or ""
                 if old != (new := text_of(rows.get(chosen[at]), drops.reader) or ""):
@@ -190,7 +212,7 @@ def _changes(trail: Trail, numbers: dict[int, int]) -> Iterator[Facts]:
         for applied, most in _shared_out(layers):
             layer = applied.layer
             chosen = _spread(layer.changed_indexes().tolist(), most)
-            before, after = rows_at(layer.before, chosen), rows_at(layer.after, chosen)
+            before, after = _plain_rows(layer.before, chosen), _plain_rows(layer.after, chosen)
             for index in chosen:
                 found = changes(before[index], after[index], applied.reader)[:SAMPLES]
                 columns = [change.model_dump(include={"column", "difference"}) for change in found]
@@ -225,7 +247,7 @@ def _quote_examples(charts: list[Facts], trail: Trail) -> None:
         by_layer[example["layer"]].append(example)
     for number, examples in by_layer.items():
         applied = trail.layers[number]
-        rows = rows_at(applied.layer.before, [example["index"] for example in examples])
+        rows = _plain_rows(applied.layer.before, [example["index"] for example in examples])
         for example in examples:
             example["text"] = excerpt(text_of(rows[example["index"]], applied.reader) or "", 300)
 

@@ -1,6 +1,7 @@
 """The kinds of personal data and secrets, and those that a prefix or a checksum tells."""
 
 import re
+from functools import cache
 from typing import Any
 
 from tokenkiln.steps.redact.emails import EMAIL
@@ -33,25 +34,34 @@ def _iban_length(match: Any) -> int:
     """Each country has one length, and a word in capitals may follow."""
     from stdnum import iban
 
-    ends = [group.end() for group in re.finditer(r"\w+", match[0])]
-    return next((end for end in ends if iban.is_valid(match[0][:end], check_country=False)), 0)
+    found = re.match(rf"(?:[ -]?\w){{{_iban_size(match[0][:2])}}}\b", match[0])
+    return found.end() if found and found[0] and iban.is_valid(found[0], check_country=False) else 0
+
+
+@cache
+def _iban_size(country: str) -> int:
+    from stdnum import numdb
+
+    layout = numdb.get("iban").info(country)[0][1].get("bban")
+    return 4 + sum(map(int, re.findall(r"\d+", layout))) if layout else 0
 
 
 def _card_length(match: Any) -> int:
     """One number in ten passes Luhn's check, so one in a sum or a list needs a word for it."""
     from stdnum import luhn
 
+    cuts = (match[0], match[0][:19])  # three more digits may be its security code
+    numbers = ((cut, re.sub(r"\D", "", cut)) for cut in cuts)
+    valid = (cut for cut, digits in numbers if _ISSUERS.fullmatch(digits) and luhn.is_valid(digits))
+    if not (found := next(valid, "")):
+        return 0
     is_among_numbers = _SUM_BEFORE.search(before(match)) or _SUM_AFTER.match(after(match))
     is_in_table = match[1] == " " and _IN_A_TABLE.search(f"{before(match)}\0{after(match)}")
     is_doubtful = is_in_table or (is_among_numbers and not match[1])
     groups = list(map(int, re.findall(r"\d{4}", match[0])))
     if (is_doubtful or 0 < max(groups) - min(groups) < 10) and not _CARD_WORD.search(before(match)):
         return 0
-    for found in (match[0], match[0][:19]):  # three more digits may be its security code
-        digits = re.sub(r"\D", "", found)
-        if _ISSUERS.fullmatch(digits) and luhn.is_valid(digits):
-            return len(found)
-    return 0
+    return len(found)
 
 
 KINDS = {
@@ -69,7 +79,7 @@ KINDS = {
         _iban_length,
     ),
     "credit_card": Kind(
-        rf"(?=[2-6]){FIRST}[0-9]{{4}}([ -]?)"
+        rf"(?=[2-6][0-9]{{3}})(?<![0-9]){FIRST}[0-9]{{4}}([ -]?)"
         rf"(?:[0-9]{{4}}\1[0-9]{{4}}\1[0-9]{{4}}(?:\1[0-9]{{3}})?|[0-9]{{6}}\1[0-9]{{4,5}}){LAST}",
         rf"{DIGIT}{{4}}{GAP}?{DIGIT}{{4,6}}{GAP}?{DIGIT}{{4}}",
         _card_length,

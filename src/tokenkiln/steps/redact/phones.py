@@ -5,6 +5,7 @@ libphonenumber then tells whether the country has such a number.
 """
 
 import re
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -25,6 +26,7 @@ _LABEL = (
     r"|号码?|號碼|番号|번호|[是为は는]|नंबर))"
     r"{0,3}[\"'.:：=) ]{0,5}"
 )
+_LABELLED = regex.compile(f"(?r){_LABEL}$")
 _COUNTRIES = (
     "GB DE FR JP KR CN TW IN ID PK BD TH VN PH MY TR IR EG SA AE IL UA IT NL BE CH AT SE FI RO "
     "AU NZ ZA NG KE AR IE BG RS MM LK"
@@ -70,26 +72,25 @@ _OTHER_NUMBER = re.compile(
 
 def _length(match: Any) -> int:
     found = match[0]
-    is_other = _OTHER_NUMBER.search(before(match))
+    left = before(match)
+    is_other = _OTHER_NUMBER.search(left[-40:])
     if match["abroad"] and not (is_other and found[0] == "0") and (length := _international(found)):
         return length
     digits = "".join(groups := re.findall(r"\d+", found))
     if _DATE.match(found) or len(digits) > 15:
         return 0
-    if _is_labelled(match):
+    if _LABELLED.match(left):
         return len(found) * (len(digits) >= 7 and not _is_round(digits))
     if match["abroad"] or match["labelled"] or is_other:
         return 0
     if match["american"]:
         return len(found)
     if match["bare"]:
-        script = _SCRIPT.search(before(match)[-12:] + after(match)[:12])
+        script = _SCRIPT.search(left[-12:] + after(match)[:12])
         countries = _BY_SCRIPT[script.lastgroup] if script and not _is_round(digits) else ""
         return len(found) * _is_national(digits, countries, mobile=True)
     if not found.strip("0123456789 ") and (
-        _is_series(groups)
-        or _NUMBER_BEFORE.search(before(match))
-        or _NUMBER_AFTER.match(after(match))
+        _is_series(groups) or _NUMBER_BEFORE.search(left[-16:]) or _NUMBER_AFTER.match(after(match))
     ):
         return 0
     if groups[0].endswith("0000"):  # a range
@@ -99,13 +100,6 @@ def _length(match: Any) -> int:
         return len(found) * (is_shaped and _is_national(digits, _COUNTRIES))
     countries = " ".join(name for name, shape in _GROUPINGS.items() if re.fullmatch(shape, found))
     return len(found) * _is_national(digits, countries)
-
-
-_LABELLED = regex.compile(f"(?r){_LABEL}$")
-
-
-def _is_labelled(match: Any) -> bool:
-    return _LABELLED.match(before(match)) is not None
 
 
 def _international(found: str) -> int:
@@ -132,22 +126,21 @@ def _international(found: str) -> int:
 
 
 def _is_national(digits: str, countries: str, *, mobile: bool = False) -> bool:
-    import phonenumbers
+    return any(_plan(country, mobile).fullmatch(digits) for country in countries.split())
 
-    kinds = phonenumbers.PhoneNumberType
-    for country in countries.split():
-        try:
-            number = phonenumbers.parse(digits, country)
-        except phonenumbers.NumberParseException:
-            continue
-        kind = phonenumbers.number_type(number)
-        if not mobile and kind != kinds.UNKNOWN:
-            return True
-        if kind in (kinds.MOBILE, kinds.FIXED_LINE_OR_MOBILE):
-            usual = phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.NATIONAL)
-            if re.sub(r"\D", "", usual) == digits or country == "IN":  # where the 0 is optional
-                return True
-    return False
+
+@cache
+def _plan(country: str, mobile: bool) -> re.Pattern[str]:
+    """libphonenumber's own patterns, since to parse a number for each country takes far longer."""
+    from phonenumbers import PhoneMetadata
+
+    plan: Any = PhoneMetadata.metadata_for_region(country)
+    others = (plan.fixed_line, plan.toll_free, plan.shared_cost, plan.voip, plan.uan)
+    kinds = filter(None, (plan.mobile, *(() if mobile else others)))
+    patterns = (kind.national_number_pattern for kind in kinds)
+    is_optional = not mobile or country in ("CN", "IN")
+    prefix = f"(?:{plan.national_prefix or ''}){'?' * is_optional}"
+    return re.compile(f"{prefix}(?:{'|'.join(filter(None, patterns))})")
 
 
 def _is_round(digits: str) -> bool:
@@ -163,11 +156,12 @@ def _is_series(groups: list[str]) -> bool:
         (len(numbers) > 2 and len(steps) == 1)
         or all(number % 10 == 0 or number.bit_count() == 1 for number in numbers)
         or groups.count("00") > 1
+        or (len(groups) > 2 and all(group[0] == "0" for group in groups))
     )
 
 
 PHONE = Kind(
-    rf"(?a)(?=[\d+(])(?u:{FIRST})(?:"
+    rf"(?a)(?=[\d+(])(?<!\d)(?:(?u:{FIRST})(?:"
     r"(?<abroad>(?:\+|00(?=\d{1,3}[ -]))[1-9]\d{0,2}(?:[ .-]?\(\d{1,4}\))?"
     r"(?:(?: ?[/-] ?|[ .])?\d){5,13}"
     r"|\(\+[1-9]\d{0,2}\)(?:[ .-]?\d){6,12})"
@@ -175,10 +169,10 @@ PHONE = Kind(
     r"|(?<!\d )(?<trunk>(?:\(0[1-9]\d{0,3}\)[ -]?|0[1-9]\d{0,3}(?: ?/ ?|[ -]|\(\d{2,4}\)(?=\d{4})))"
     r"(?:\d{5,8}|\d{2,4}(?:[ -]\d{2,5}){1,3}|(?<=\))\d{4})|0[1-9](?:\.\d\d){4})(?! \d\d\b)"
     rf"|(?<!\d )(?:{'|'.join(_GROUPINGS.values())})"
-    r"|(?<bare>[016-9]\d{9,10})"
+    r"|(?<bare>[016-9]\d{9,10})(?<=[^\x00-\x7f].{10,23}|(?=.{0,12}[^\x00-\x7f]))"
     rf")(?u:{LAST})"
-    rf"|(?=[\d(](?:[ ().-]{{0,2}}\d){{6}})(?u:(?<={_LABEL}))"
-    rf"(?<labelled>(?:\(\d{{1,5}}\) ?)?\d(?:[ ./-]?\d){{4,14}})(?u:{LAST})",
+    rf"|(?<!\d[ .,-]|, )(?=[\d(](?:[ ().-]{{0,2}}\d){{6}})(?u:(?<={_LABEL}))"
+    rf"(?<labelled>(?:\(\d{{1,5}}\) ?)?\d(?:[ ./-]?\d){{4,14}})(?u:{LAST}))",
     rf"{DIGIT}(({GAP}|[.()/．（）]){{0,3}}{DIGIT}){{6}}",
     _length,
 )

@@ -63,8 +63,8 @@ def warn_of_unread_conversations(account: Account, corpus: Corpus) -> None:
         reader = reader_if_any(piece)
         is_unread = isinstance(reader, DocumentReader) and reader.beside
         warning = (
-            f"{account.sources[piece.source_index].name}: steps read its text column, and not the "
-            "conversation beside it. To have them read that, set the source's `layout`."
+            f"{account.sources[piece.source_index].name}: steps measure and change its text column, "
+            "and not the conversation beside it. For that, set the source's `layout`."
         )
         if is_unread and "text" in piece.view.surveyed and warning not in account.warnings:
             account.warnings.append(warning)

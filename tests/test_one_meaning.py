@@ -220,12 +220,6 @@ def test_an_output_states_no_reading_that_is_not_true_of_it(direct, tokenizer):
     assert read_jsonl(direct.folder / "next/train/data-00000.jsonl") == [chat(Q, A)]
 
 
-def test_curate_says_that_steps_did_not_read_a_conversation_beside_the_text(direct):
-    rows = [{"text": "Label", "prompt": prompt, "response": A} for prompt in (Q, C)]
-    assert len(direct.curate(rows, "dedup")) == 1 and "`layout`" in direct.summary.warnings[0]
-    assert direct.curate({"path": "a.jsonl", "layout": "prompt_response"}, "dedup") == rows
-
-
 def test_a_column_that_is_empty_at_first_may_be_the_text(direct):
     rows = [{"source": "forum", "body": None}] * 1200 + [{"source": "forum", "body": "Text"}]
     with pytest.raises(RecipeError, match=r"body.*`field`"):
@@ -482,3 +476,23 @@ def test_translate_names_the_columns_that_it_cannot_choose_among(direct, tmp_pat
         direct.curate([{"title": "red cat", "body": "blue dog"}], **options)
     with pytest.raises(RecipeError, match="Did you mean 'body'"):
         direct.curate("a.jsonl", columns=["bdy"], **options)
+
+
+@pytest.mark.parametrize("method", ["exact", "near"])
+def test_rows_with_a_text_and_a_conversation_are_compared_by_both(direct, tiny_tokenizer, method):
+    question = "Which of these kilns is fired first, when both are cold and the clay is still wet?"
+    rows = [{"text": "Label", "prompt": prompt, "response": A} for prompt in (Q, question)]
+    assert direct.curate(rows * 2, {"dedup": method}) == rows
+    assert (
+        direct.call(sources=["a.jsonl"], tokenizer=tiny_tokenizer, dedup=method).records.kept == 1
+    )
+    write_jsonl(direct.folder / "eval.jsonl", [{"question": question}])
+    assert direct.curate(rows, {"decontaminate": "eval.jsonl"}) == rows[:1]
+
+
+def test_a_function_that_changes_each_message_may_add_columns(direct):
+    source = "from tokenkiln.steps import rewrite\n@rewrite\ndef f(row):\n    return "
+    (direct.folder / "mine.py").write_text(source + "{'text': row['text'].upper(), 'done': True}")
+    assert direct.curate([chat("a", "b")], {"use": "mine.py:f"}) == [
+        chat("A", "B") | {"done": True}
+    ]

@@ -219,7 +219,8 @@ class Recipe(Settings):
 
     def chat_reader(self, number: int, source: Place) -> ChatReader:
         """For the conversations of one of `all_sources`."""
-        return ChatReader("any", source.layout, source.field, source.fields)
+        given = source.layout, source.field, source.fields
+        return ChatReader("any", *given, writes_rows="tokenizer" not in type(self).model_fields)
 
     def carried_columns(self, default: tuple[str, ...]) -> tuple[str, ...] | None:
         """What row formats hold beside the record, given a reader's own choice. None is all."""

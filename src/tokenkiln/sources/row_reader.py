@@ -1,15 +1,16 @@
 """What a view's rows are: documents with a text column, or conversations."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from tokenkiln.base.errors import RecipeError
 from tokenkiln.chat.read.column_names import is_conversation
 from tokenkiln.chat.read.reader import ChatReader
-from tokenkiln.chat.read.record_text import Record
+from tokenkiln.chat.read.record_text import OTHER, Record
 from tokenkiln.chat.read.text_fields import Reach
 from tokenkiln.records.paths import placed
-from tokenkiln.records.rows import Row
+from tokenkiln.records.rows import BadRow, Dropped, Row, dump_json, without_nulls
 from tokenkiln.records.tables import record_keys
 from tokenkiln.records.views import Holds, View
 from tokenkiln.sources.fields import (
@@ -33,11 +34,18 @@ class DocumentReader:
     beside: ChatReader | None = None
     """If other columns hold a conversation, as Alpaca's do beside its `text`."""
 
+    is_either: bool = False
+    """Whether a later flow may train on that conversation. Rows are then compared by both."""
+
     def record(self, row: Row) -> Record:
-        return {"text": text_of(row, self.field)}
+        record = {"text": text_of(row, self.field)}
+        with suppress(BadRow, Dropped):
+            if self.beside and self.is_either:
+                return record | {OTHER: self.beside.record(without_nulls(row))}
+        return record
 
     def reads(self, view: View) -> Collection[str]:
-        return [self.field]
+        return [self.field, *(view.content_columns if self.is_either else ())]
 
     def text_columns(self, row: Row, reach: Reach = Reach.CONTENT) -> list[str]:
         return [self.field]
@@ -47,10 +55,10 @@ class DocumentReader:
         return placed(row, self.field, text)
 
     def content(self, record: Record) -> bytes:
-        return str(record["text"]).encode()
+        return dump_json(record, str) if OTHER in record else str(record["text"]).encode()
 
     def group(self, record: Record) -> int:
-        return int(record_keys([0], [self.content(record)])["group"][0])
+        return int(record_keys([0], [record["text"].encode()])["group"][0])
 
 
 RowReader = DocumentReader | ChatReader
@@ -73,7 +81,9 @@ def reader_of(view: View, chat: ChatReader) -> RowReader:
     # A column that a step added is a last resort, but for a usual name.
     given = {k: v for k, v in columns.items() if k in view.surveyed or k in TEXT_FIELDS}
     found = text_field(given if "text" in given.values() else columns, None, view.file)
-    return DocumentReader(found, chat if holds_conversation(columns) else None)
+    if not holds_conversation(columns):
+        return DocumentReader(found)
+    return DocumentReader(found, chat, chat.writes_rows and found in view.surveyed)
 
 
 def chat_reader_of(view: View, chat: ChatReader) -> ChatReader:

@@ -81,7 +81,7 @@ class Batch(Rows):
 
     def texts(self, wording: Callable[[Record], str] = own_text) -> list[str]:
         """A document's text, or a conversation's without what many rows share."""
-        if isinstance(self.reader, DocumentReader):
+        if isinstance(self.reader, DocumentReader) and not self.reader.is_either:
             return list(self.text_array().to_pylist())
         return list(map(wording, self.records))
 

@@ -51,6 +51,8 @@ class ChatReader(Versioned):
     answers: bool = True
     is_labelled: bool = False
     """Whether the file says of its answers if they are good. One that it doesn't may be bad."""
+    writes_rows: bool = False
+    """Whether the flow writes rows, so that a later one may train on any of their columns."""
 
     def cells(self, row: Row) -> Cells:
         return Cells.of(row, self.fields)

@@ -30,7 +30,7 @@ def strings_in(value: Any, key: str = "") -> Iterator[str]:
 def whole_text(record: Any) -> str:
     """All that the model will see."""
     if isinstance(record, dict) and isinstance(text := record.get("text"), str):
-        return text
+        return "\n".join([text, *strings_in(record.get(OTHER))])
     return "\n".join(strings_in(record))
 
 

@@ -56,7 +56,7 @@ class Digests(OfColumns):
             keys = record_keys(
                 batch.indexes[list(found)].tolist(), list(map(dump_json, found.values()))
             )
-        elif isinstance(batch.reader, DocumentReader):
+        elif isinstance(batch.reader, DocumentReader) and not batch.reader.is_either:
             keys = keys_of(batch.text_array())
             keys["row"] = batch.indexes
         else:

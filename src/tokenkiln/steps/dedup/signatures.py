@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from tokenkiln.chat.read.record_text import UNUSABLE, Record, own_text
+from tokenkiln.chat.read.record_text import OTHER, UNUSABLE, Record, own_text
 from tokenkiln.records.hashing import mix
 from tokenkiln.records.ragged import Array, Ragged, offsets_from
 from tokenkiln.steps.step import OfColumns
@@ -83,7 +83,9 @@ def numbers_asked(record: Record) -> int:
 
 def _turns(record: Record) -> Iterator[tuple[str, bool]]:
     """The text of each but a system's, and whether it is an answer. A document has none."""
-    for name, value in () if isinstance(record.get("text"), str) else record.items():
+    if isinstance(record.get("text"), str):
+        record = record.get(OTHER, {})
+    for name, value in record.items():
         for part in value if isinstance(value, list) else [value]:
             if text := own_text({name: [part]}, with_rejected=True):
                 role = part.get("role") if isinstance(part, dict) else None

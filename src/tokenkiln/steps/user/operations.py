@@ -154,16 +154,20 @@ def _by_message(call: Call, given: GivenRow, row: Row, columns: list[str]) -> An
                 'return a mapping of columns, such as {"messages": ...}.'
             )
         return first
-    waiting = [first]
+    waiting, others = [first], Row()
 
     def new_text(old: str) -> str:
         result = waiting.pop() if waiting else call(GivenRow(row, given.reader, old))
         text = result.get("text") if isinstance(result, Mapping) else result
         if not isinstance(text, str):
             raise WrongResult(f"returned {result!r:.60} for a message, and must return its text.")
+        if isinstance(result, Mapping):
+            others.update(_changes(row, {k: v for k, v in result.items() if k != "text"}, ""))
         return text
 
-    return change_row(row, columns, new_text, Reach.CONTENT)
+    return change_row(row, columns, new_text, Reach.CONTENT) | {
+        name: value for name, value in others.items() if name not in (*columns, "messages")
+    }
 
 
 class Annotating(Calling):

@@ -63,7 +63,7 @@ def warn_of_unread_conversations(account: Account, corpus: Corpus) -> None:
         reader = reader_if_any(piece)
         is_unread = isinstance(reader, DocumentReader) and reader.beside
         warning = (
-            f"{account.sources[piece.source_index].name}: steps measure and change its text column, "
+            f"{account.sources[piece.source_index].name}: steps measure and change its text, "
             "and not the conversation beside it. For that, set the source's `layout`."
         )
         if is_unread and "text" in piece.view.surveyed and warning not in account.warnings:

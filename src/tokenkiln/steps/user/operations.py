@@ -162,7 +162,7 @@ def _by_message(call: Call, given: GivenRow, row: Row, columns: list[str]) -> An
         if not isinstance(text, str):
             raise WrongResult(f"returned {result!r:.60} for a message, and must return its text.")
         if isinstance(result, Mapping):
-            others.update(_changes(row, {k: v for k, v in result.items() if k != "text"}, ""))
+            others.update(_changes(given, {k: v for k, v in result.items() if k != "text"}, ""))
         return text
 
     return change_row(row, columns, new_text, Reach.CONTENT) | {

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class ColumnTypes(Operation):
     name = "types"
-    version = 3
+    version = 4
     reads_text = False
     columns: tuple[str, ...] | None
 

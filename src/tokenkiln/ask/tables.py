@@ -62,6 +62,7 @@ class Tables:
         self._failure: TokenkilnError | None = None
         self._views: dict[str, Callable[[], str]] = {}
         self._defined: dict[str, str] = {}
+        self._columns: dict[str, dict[str, str]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -70,6 +71,8 @@ class Tables:
         self.close()
 
     def close(self) -> None:
+        with suppress(duckdb.ConnectionException):
+            self._database.interrupt()  # another thread's query
         self._stack.close()
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> pa.Table:
@@ -100,6 +103,21 @@ class Tables:
                     self._missing[table] = error
             return self._missing[table] is None
 
+    def columns(self, table: str) -> dict[str, str]:
+        """Their types in SQL, by name."""
+        with self._lock:
+            if table not in self._columns:
+                described = self.query(f"DESCRIBE {name_in_sql(table)}").to_pylist()
+                self._columns[table] = {c["column_name"]: c["column_type"] for c in described}
+            return self._columns[table]
+
+    def stored_columns(self, table: str) -> dict[str, str]:
+        """Those that a query has without reading any row."""
+        with self._lock:
+            columns = self.columns(table).items()
+            stored = self.columns({"kept": "_index", "dropped": "_drops"}[table])
+            return {name: kind for name, kind in columns if name in stored}
+
     @cached_property
     def trail(self) -> Trail | None:
         """None if the workspace doesn't have it."""
@@ -110,6 +128,7 @@ class Tables:
         views = {table: select() for table, select in self._views.items()}
         for table, select in views.items() - self._defined.items():
             self._database.execute(f"CREATE OR REPLACE VIEW {table} AS {select}")
+            self._columns.pop(table, None)
         has_changed, self._defined = views != self._defined, views
         return has_changed
 

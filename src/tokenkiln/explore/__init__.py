@@ -1,0 +1,1 @@
+"""`tokenkiln explore`: an output's rows, measures and cuts, as pages on loopback."""

@@ -1,0 +1,95 @@
+"""The page of one input row: its records, its drops and their matches, and each step's work."""
+
+from typing import Any
+
+from tokenkiln.ask import browse
+from tokenkiln.ask.browse import Filter
+from tokenkiln.ask.text_diff import difference, excerpt, words_of
+from tokenkiln.ask.why import Drop, why
+from tokenkiln.base.errors import RecipeError
+from tokenkiln.explore.address import Address
+from tokenkiln.explore.listing import marked
+from tokenkiln.explore.output import Output
+
+_MOST_CHARACTERS, _MOST_PARTS = 100_000, 50
+
+
+def row_page(output: Output, here: Address) -> dict[str, Any]:
+    if not (place := _place(here.get("at"))):
+        raise RecipeError(f"{here.get('at')}: give a file and a line from 1, as in a.jsonl:13.")
+    fate = why(output.tables, *place)
+    records = [(split, record) for split, found in fate.splits.items() for record in found]
+    wanted = here.get("split"), here.whole("record")
+    shown = wanted if wanted in records else next(iter(records), None)
+    first = max(0, records.index(shown) - _MOST_PARTS // 2) if shown else 0
+    copies = Filter({"match": f"{fate.file}:{fate.line}"})
+    has_dropped = "dropped" in output.totals
+    return {
+        "fate": fate,
+        "record_count": len(records),
+        "records": records[first : first + _MOST_PARTS],
+        "record": shown and _record(output, *shown, here.get("q")),
+        "drops": [_drop(output, drop, here.get("q")) for drop in fate.drops[:_MOST_PARTS]],
+        "steps": fate.steps[: 4 * _MOST_PARTS],
+        "copies": has_dropped and browse.totals(output.tables, "dropped", copies)[0]["rows"],
+        "copies_address": here.to("", table="dropped").filtered(copies),
+    }
+
+
+def _place(text: str) -> tuple[str, int] | None:
+    file, _, line = text.strip().rpartition(":")
+    return (file, int(line)) if file and line.isdecimal() and len(line) < 13 else None
+
+
+def _record(output: Output, split: str, record: int, search: str) -> dict[str, Any]:
+    found = "FROM kept WHERE split = ? AND record = ?"
+    [columns] = output.tables.query(found, [split, record]).to_pylist()
+    text = excerpt(columns.pop("text") or "", _MOST_CHARACTERS)
+    sequences = browse.loss(output.tables, split, record)
+    kind = split.partition("/")[0] if "/" in split else output.manifest["kind"]
+    has_mask = any(has_loss for runs in sequences.values() for _, has_loss in runs)
+    return {
+        "split": split,
+        "record": record,
+        "runs": marked(text, search),
+        "columns": {
+            name: excerpt(value) if isinstance(value, str) else value
+            for name, value in columns.items()
+            if value is not None and name not in ("row", "file", "line")
+        },
+        "is_document": kind in ("pretrain", "midtrain"),
+        "has_npy": bool(sequences),
+        "loss": {
+            name: [(has_loss, excerpt(part, _MOST_CHARACTERS)) for part, has_loss in runs]
+            for name, runs in sequences.items()
+            if has_mask
+        },
+    }
+
+
+def _drop(output: Output, drop: Drop, search: str) -> dict[str, Any]:
+    text, match = drop.text or "", _match(output, drop)
+    facts = {"about": drop, "runs": marked(excerpt(text, _MOST_CHARACTERS), search)}
+    if match is None:
+        return facts
+    return facts | {
+        "match": excerpt(match, _MOST_CHARACTERS),
+        "difference": text and text != match and difference(match, text),
+        "is_same": text == match,
+    }
+
+
+def _match(output: Output, drop: Drop) -> str | None:
+    """Its text, if the run read it. Of a row that became several, the part that is most alike."""
+    if not (place := _place(drop.match or "")):
+        return None
+    there, words = Filter({"file": place[0], "line": place[1]}), set(words_of(drop.text or ""))
+
+    def likeness(text: str) -> float:
+        return len(words & (theirs := set(words_of(text)))) / len(words | theirs)
+
+    for table in output.totals:
+        rows = browse.page(output.tables, table, there, limit=1000)
+        if texts := [str(row["text"]) for row in rows if row["text"]]:
+            return max(texts, key=likeness)
+    return None

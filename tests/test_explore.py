@@ -116,13 +116,13 @@ def test_rows_can_be_paged_filtered_sorted_and_searched(page):
 
 def test_a_dragged_cut_says_what_a_run_with_its_line_does(page, served, direct, tiny_tokenizer):
     page.get_by_role("link", name="Measures and cuts").click()
-    expect(page.locator(".recipe")).to_have_text("keep: {words: {min: 4}}")
+    expect(page.locator(".recipe")).to_have_text("keep: {words: {min: 4, max: 36}}")
     box = page.locator("#chart").bounding_box()
     page.mouse.move(box["x"] + box["width"] / 10, box["y"] + 50)
     page.mouse.down()
     page.mouse.move(box["x"] + box["width"] / 2, box["y"] + 50, steps=3)
     page.mouse.up()
-    expect(page.locator(".recipe")).to_have_text("keep: {words: {min: 21}}")
+    expect(page.locator(".recipe")).to_have_text("keep: {words: {min: 21, max: 36}}")
     line = yaml.safe_load(page.locator(".recipe").inner_text())
     before, after = served.summary, build(direct, tiny_tokenizer, **line["keep"]["words"])
     rows = before.records.kept - after.records.kept

@@ -1,7 +1,7 @@
 """What a run's steps measured and judged: each column, where it was judged, with its cuts."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -29,14 +29,22 @@ class Cut:
     setting: tuple[str, ...]
     """The keys that lead to it, from the step's own name or from the top of the recipe."""
 
-    def recipe_line(self, bound: float) -> str:
-        """As YAML: what to write for another bound."""
+    def recipe_line(self, bound: float, beside: Iterable["Cut"] = ()) -> str:
+        """As YAML: what to write for another bound. It keeps a range's other end from `beside`."""
         import yaml
 
-        value: Any = int(bound) if bound == int(bound) and abs(bound) < 2**53 else bound
-        for key in reversed(self.setting):
+        *path, last = self.setting
+        ends = {cut.setting[-1]: cut.bound for cut in beside if cut.setting == (*path, cut.side)}
+        value: Any = {
+            key: int(end) if end == int(end) and abs(end) < 2**53 else end
+            for key, end in (ends | {last: bound}).items()
+            if end is not None
+        }
+        for key in reversed(path):
             value = {key: value}
-        flow = yaml.safe_dump(value, default_flow_style=True, allow_unicode=True, width=2**20)
+        flow = yaml.safe_dump(
+            value, default_flow_style=True, allow_unicode=True, width=2**20, sort_keys=False
+        )
         return flow.strip()[1:-1]
 
 

@@ -58,7 +58,7 @@ def effect_page(output: Output, here: Address) -> dict[str, Any]:
         for table in output.totals
         if table == "kept" or not is_new
     }
-    lines = [cut.recipe_line(bound)]
+    lines = [cut.recipe_line(bound, measure.cuts)]
     if is_new:  # the index's count is no column that a step can see
         lines = [f"- {line}" for line in ["measure: tokens"] * (column == "tokens") + lines]
     return facts | {"sides": sides, "is_new": is_new, "step": step, "line": "\n".join(lines)}

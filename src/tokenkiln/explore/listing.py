@@ -7,14 +7,13 @@ from typing import Any
 
 from tokenkiln.ask import browse
 from tokenkiln.ask.browse import Order, Table
-from tokenkiln.ask.text_diff import excerpt
 from tokenkiln.explore.address import TESTS, Address
 from tokenkiln.explore.output import Output
 from tokenkiln.records.rows import Row
 from tokenkiln.report.passages import Run
 
 PAGE_ROWS = 25
-_SHOWN_CHARACTERS, _BEFORE_HIT = 360, 100
+_SHOWN_CHARACTERS, _BEFORE_HIT = 300, 100
 
 
 def list_page(output: Output, here: Address) -> dict[str, Any]:
@@ -66,10 +65,9 @@ def marked(text: str, search: str) -> list[Run]:
 
 
 def _snippet(text: str, search: str) -> list[Run]:
-    """Around the first hit, or else both its ends."""
-    text = re.sub(r"\n{2,}", "\n", text) if "\n" not in search else text
-    if not (hit := search and re.search(re.escape(search), text, re.IGNORECASE)):
-        return marked(excerpt(text, _SHOWN_CHARACTERS), "")
-    start = max(0, hit.start() - _BEFORE_HIT)
-    end = max(start + _SHOWN_CHARACTERS, hit.end())
-    return marked(f"{'⋯ ' * bool(start)}{text[start:end]}{' ⋯' * (end < len(text))}", search)
+    """Around the first hit, or else its start."""
+    hit = re.search(re.escape(search), text, re.IGNORECASE)
+    start = max(0, hit.start() - _BEFORE_HIT) if hit else 0
+    end = max(start + _SHOWN_CHARACTERS, hit.end() if hit else 0)
+    part = text[start:end] if "\n" in search else re.sub(r"\n{2,}", "\n", text[start:end])
+    return marked(f"{'⋯ ' * bool(start)}{part}{' ⋯' * (end < len(text))}", search)

@@ -23,7 +23,11 @@ class Output:
         except TokenkilnError:
             tables.close()
             raise
-        self.labels = {table: browse.labels(tables, table) for table in present}
+        self.labels = {
+            table: sorted(browse.labels(tables, table), key=lambda name: name == "step")
+            for table in present
+        }
+        self.step_names = {step["key"]: step["name"] for step in self.manifest.get("steps", ())}
 
     def is_replaced(self) -> bool:
         return self._manifest_stamp() != self._stamp

@@ -4,14 +4,17 @@ from typing import Any
 
 from tokenkiln.ask import browse
 from tokenkiln.ask.browse import Filter
+from tokenkiln.ask.dropped import FACTS
 from tokenkiln.ask.text_diff import difference, excerpt, words_of
 from tokenkiln.ask.why import Drop, why
 from tokenkiln.base.errors import RecipeError
 from tokenkiln.explore.address import Address
 from tokenkiln.explore.listing import marked
 from tokenkiln.explore.output import Output
+from tokenkiln.records.rows import Row
 
 _MOST_CHARACTERS, _MOST_PARTS = 100_000, 50
+_SHOWN_ELSEWHERE = (*FACTS, "split", "record", "group", "text", "row")
 
 
 def row_page(output: Output, here: Address) -> dict[str, Any]:
@@ -24,12 +27,20 @@ def row_page(output: Output, here: Address) -> dict[str, Any]:
     first = max(0, records.index(shown) - _MOST_PARTS // 2) if shown else 0
     copies = Filter({"match": f"{fate.file}:{fate.line}"})
     has_dropped = "dropped" in output.totals
+    record = _record(output, *shown, here.get("q")) if shown else None
+    drops = [_drop(output, drop, here.get("q")) for drop in fate.drops[:_MOST_PARTS]]
+    if len(fate.drops) == 1 and has_dropped and not fate.dropped_in:
+        found = output.tables.query(
+            "FROM dropped WHERE file = ? AND line = ?", [fate.file, fate.line]
+        )
+        drops[0]["columns"] |= _columns(found.to_pylist()[0])
     return {
         "fate": fate,
+        "source": record["source"] if record else fate.drops and fate.drops[0].source,
         "record_count": len(records),
         "records": records[first : first + _MOST_PARTS],
-        "record": shown and _record(output, *shown, here.get("q")),
-        "drops": [_drop(output, drop, here.get("q")) for drop in fate.drops[:_MOST_PARTS]],
+        "record": record,
+        "drops": drops,
         "steps": fate.steps[: 4 * _MOST_PARTS],
         "copies": has_dropped and browse.totals(output.tables, "dropped", copies)[0]["rows"],
         "copies_address": here.to("", table="dropped").filtered(copies),
@@ -41,10 +52,18 @@ def _place(text: str) -> tuple[str, int] | None:
     return (file, int(line)) if file and line.isdecimal() and len(line) < 13 else None
 
 
+def _columns(row: Row) -> Row:
+    return {
+        name: excerpt(value) if isinstance(value, str) else value
+        for name, value in row.items()
+        if value not in (None, "") and name not in _SHOWN_ELSEWHERE
+    }
+
+
 def _record(output: Output, split: str, record: int, search: str) -> dict[str, Any]:
     found = "FROM kept WHERE split = ? AND record = ?"
     [columns] = output.tables.query(found, [split, record]).to_pylist()
-    text = excerpt(columns.pop("text") or "", _MOST_CHARACTERS)
+    text = excerpt(columns["text"] or "", _MOST_CHARACTERS)
     sequences = browse.loss(output.tables, split, record)
     kind = split.partition("/")[0] if "/" in split else output.manifest["kind"]
     has_mask = any(has_loss for runs in sequences.values() for _, has_loss in runs)
@@ -52,11 +71,8 @@ def _record(output: Output, split: str, record: int, search: str) -> dict[str, A
         "split": split,
         "record": record,
         "runs": marked(text, search),
-        "columns": {
-            name: excerpt(value) if isinstance(value, str) else value
-            for name, value in columns.items()
-            if value is not None and name not in ("row", "file", "line")
-        },
+        "source": columns["source"],
+        "columns": _columns(columns),
         "is_document": kind in ("pretrain", "midtrain"),
         "has_npy": bool(sequences),
         "loss": {
@@ -69,7 +85,11 @@ def _record(output: Output, split: str, record: int, search: str) -> dict[str, A
 
 def _drop(output: Output, drop: Drop, search: str) -> dict[str, Any]:
     text, match = drop.text or "", _match(output, drop)
-    facts = {"about": drop, "runs": marked(excerpt(text, _MOST_CHARACTERS), search)}
+    facts = {
+        "about": drop,
+        "columns": _columns(drop.measures),
+        "runs": marked(excerpt(text, _MOST_CHARACTERS), search),
+    }
     if match is None:
         return facts
     return facts | {

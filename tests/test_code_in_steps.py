@@ -21,6 +21,7 @@ FLATTENING = {"normalize": {"whitespace": True, "quotes": True, "unicode": "NFKC
         ("Cut off\n", "```\nls\nDone.", "", "text"),
         ("Run\n\n", "~~~\nls\n~~~", "\n", "text"),
         ("So\n", "$$\nx = 1\n$$", "\nholds.", "text"),
+        ("So\n", "$$x = 1$$", "\nholds.", "text"),
         ("Run\n", '<pre class="a">ls\nls</pre>', "\nDone.", "text"),
         ("Run\n\n", "    ls\n\n\tls", "\n\nDone.", "markdown"),
         ("Run::\n\n", "  ls", "\nDone.", "markdown"),
@@ -67,3 +68,10 @@ def test_a_column_can_say_what_is_code(direct):
     rows = [{"text": "a  b", "is_code": True}, {"text": "a  b", "path": "a.php", "is_code": False}]
     curate(direct, rows, [FLATTENING])
     assert [row["text"] for row in written(direct)] == ["a  b", "a b"]
+
+
+def test_a_source_in_the_format_code_is_code_whatever_its_name(direct):
+    (direct.folder / "Makefile").write_text(BODY)
+    source = {"path": "Makefile", "format": "code"}
+    direct.call(flow="curate", sources=[source], steps=[FLATTENING], formats=["jsonl"])
+    assert written(direct)[0]["text"] == BODY

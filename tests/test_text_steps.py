@@ -138,7 +138,12 @@ HARMLESS = [
     *("Chrome/124.0.0.0", "numpy 1.26.4.1", "Abschnitt 11.1.7.3", "years[2000::4]"),
     *("200 300 1000", "256 512 1024", "+1000000007", "01 02 03 04 05", "MA 02110-1301"),
     *("x = .4444444444444448", "6271 6272 6273 6274", "https://a.org/2004/06/20040607/b"),
-    *("Message-ID: <1.a@example.org>", "http://ann:password@example.org", "17179869184"),
+    *(
+        "Message-ID: <1.a@example.org>",
+        "http://ann:password@example.org",
+        "17179869184",
+        "@ann@mastodon.social",
+    ),
 ]
 
 

@@ -50,7 +50,8 @@ def _length(match: Any) -> int:
     if labels[-1].lower() in _NEVER_IN_CODE:
         is_address = name != "git"
     else:
-        is_address = not _is_code(name, labels, rest)
+        is_handle = left.endswith("@") and len(labels[-1]) > 2  # as on Mastodon
+        is_address = not (is_handle or _is_code(name, labels, rest))
     return len(match[0]) - len(_AT.split(match[0], 1)[1]) + len(domain) if is_address else 0
 
 

@@ -87,7 +87,7 @@ def _length(match: Any) -> int:
         return len(found)
     if match["bare"]:
         script = _SCRIPT.search(left[-12:] + after(match)[:12])
-        countries = _BY_SCRIPT[script.lastgroup] if script and not _is_round(digits) else ""
+        countries = _BY_SCRIPT[str(script.lastgroup)] if script and not _is_round(digits) else ""
         return len(found) * _is_national(digits, countries, mobile=True)
     if not found.strip("0123456789 ") and (
         _is_series(groups) or _NUMBER_BEFORE.search(left[-16:]) or _NUMBER_AFTER.match(after(match))

@@ -33,7 +33,7 @@ class Redact(RowStep):
 
     name = "redact"
     short = "kinds"
-    version = 5
+    version = 6
     libraries = ("regex", "phonenumbers", "python-stdnum", "publicsuffixlist")
     reads_text = False
     is_quick = True

@@ -4,6 +4,9 @@ They are few, and call nothing of numpy's, so that a first run waits little for 
 """
 # ruff: noqa: SIM109 (`in` takes longer to compile)
 
+from collections.abc import Callable
+from typing import TypeVar
+
 from numba.extending import register_jitable
 
 from tokenkiln.base.compiled import kernel
@@ -25,7 +28,9 @@ _DOT, _HYPHEN, _COMMA, _PLUS, _SLASH, _COLON, _HASH, _ELLIPSIS = map(ord, ".-,+/
 _STAR, _CARET, _QUERY, _AT, _UNDERSCORE, _BRACKET = map(ord, "*^?@_)")
 _APOSTROPHE, _CURLY_APOSTROPHE, _QUOTE, _OPENING_QUOTE, _CLOSING_QUOTE = map(ord, "'’\"“”")
 _A, _Z, _SMALL_A, _SMALL_S, _SMALL_Z = map(ord, "AZasz")
-_inner = register_jitable(_nrt=False)  # they allocate nothing, so need count no references
+_Function = TypeVar("_Function")
+_inner: Callable[[_Function], _Function] = register_jitable(_nrt=False)
+"""For what only kernels call. It allocates nothing, so it need count no references."""
 
 
 @_inner

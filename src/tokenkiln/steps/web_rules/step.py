@@ -224,8 +224,8 @@ class WebJudging(_ByLanguage):
             if len(distinct) > 1:
                 write_evidence(batch.folder, bounds_name(reason), batch.indexes, bounds)
             cut = next((float(bound) for bound in distinct if not np.isnan(bound)), None)
-            ends = (cut, None) if is_least else (None, cut)
-            explain(batch, Rule(reason, words, column, *ends, option="thresholds"))
+            least, most = (cut, None) if is_least else (None, cut)
+            explain(batch, Rule(reason, words, column, least, most, option="thresholds"))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 import tokenkiln
-from tests import chat_support
+from tests import chat_support, wiki_dumps
 from tests.chat_support import chat
 from tests.support import command, documents, write_jsonl
 from tokenkiln.ask import browse
@@ -98,7 +98,7 @@ def test_why_agrees_with_the_output_and_each_origin_holds_its_text(direct, tiny_
             assert (text is None) == (fate.reason == "bad_row")
 
 
-@pytest.mark.parametrize("name", ["megatron", "nanotron", "llmc"])
+@pytest.mark.parametrize("name", ["megatron", "nanotron", "llmc", "cortex"])
 def test_a_trainers_own_files_are_decoded(direct, tiny_tokenizer, name):
     write_jsonl(direct.folder / "a.jsonl", texts := documents(20))
     direct.call(sources=["a.jsonl"], tokenizer=tiny_tokenizer, formats=[name], files_per_split=2)
@@ -116,6 +116,55 @@ def test_a_conversations_text_is_its_turns(direct, chat_tokenizer, flow, name):
     [text] = tokenkiln.open(direct.out).query("select text from kept")["text"].to_pylist()
     rejected = "\nassistant (rejected): No." * (flow == "preference")
     assert text == f"user: Hot?\nassistant: Yes.{rejected}"
+
+
+def test_blocks_are_decoded_as_far_as_they_go(direct, tiny_tokenizer):
+    write_jsonl(direct.folder / "a.jsonl", texts := documents(20))
+    recipe = {"formats": ["hf"], "block_tokens": 7, "files_per_split": 3}
+    direct.call(sources=["a.jsonl"], tokenizer=tiny_tokenizer, **recipe)
+    with tables_of(direct.out) as tables:
+        *whole, (line, last) = rows(tables, "select line, text from kept order by record")
+    assert [text for _, text in whole] == [texts[line - 1] for line, _ in whole]
+    assert texts[line - 1].startswith(last.rstrip("\ufffd"))
+
+
+@pytest.mark.parametrize("flow", ["sft", "preference", "prompts"])
+def test_cortexs_conversations_are_decoded(direct, chat_tokenizer, flow):
+    pairs = [{"prompt": f"Pot {n}?", "chosen": "Yes. " * n, "rejected": "No."} for n in (1, 2, 90)]
+    chats = [chat(pair["prompt"], pair["chosen"]) for pair in pairs]
+    write_jsonl(direct.folder / "a.jsonl", pairs if flow == "preference" else chats)
+    recipe = {"tokenizer": chat_tokenizer, "chat_template": "cortex", "formats": ["cortex"]}
+    direct.call(
+        flow=flow, sources=["a.jsonl"], **recipe | {"packing": True} if flow == "sft" else recipe
+    )
+    found = tokenkiln.open(direct.out).query("select text from kept order by line")
+    for text, pair in zip(found["text"].to_pylist(), pairs, strict=True):
+        assert pair["prompt"] in text and text.count("Yes.") == pair["chosen"].count("Yes.")
+
+
+@pytest.mark.parametrize("name", ["dump.xml", "dump.xml.bz2"])
+def test_an_articles_origin_is_the_line_of_its_page(direct, name):
+    pages = wiki_dumps.rivers(30)
+    pages[3], pages[17] = wiki_dumps.page(4, "", redirect=True), wiki_dumps.page(18, "")
+    xml = wiki_dumps.plain(pages)
+    (direct.folder / name).write_bytes(wiki_dumps.multistream(pages) if "bz2" in name else xml)
+    direct.curate(name, shard_bytes=1024)
+    starts = [n for n, line in enumerate(xml.splitlines(), 1) if b"<page>" in line]
+    with tables_of(direct.out) as tables:
+        kept = rows(tables, "select id, line from kept")
+        assert len(kept) == 28 and all(line == starts[int(id) - 1] for id, line in kept)
+        reasons = [why(tables, name, starts[n]).reason for n in (3, 17, 29)]
+    assert reasons == ["redirect", "blank", None]
+
+
+def test_files_of_one_name_have_their_own_fates(direct, tmp_path_factory):
+    data = tmp_path_factory.mktemp("data")
+    texts = {"en": "Short.", "fi": "Savi kuivuu auringossa."}
+    files = [write_jsonl(data / name / "a.jsonl", [text]) for name, text in texts.items()]
+    direct.call(flow="curate", sources=files, steps=STEPS)
+    with tables_of(direct.out) as tables:
+        assert rows(tables, "select source, file from kept") == [("fi/a.jsonl", "fi/a.jsonl")]
+        assert [why(tables, str(file), 1).fate for file in files] == ["dropped", "kept"]
 
 
 def test_the_commands_answer_in_json_and_in_words(direct):

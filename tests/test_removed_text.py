@@ -261,3 +261,37 @@ def test_only_the_superseded_answers_of_an_llm_are_removed(direct, monkeypatch, 
             gc(str(direct.workspace), superseded=True, answers=True)
         direct.curate(["clay", "glaze"], step)
         assert sorted(server.prompts) == sorted(["clay", MARK, "glaze"])
+
+
+def test_answers_that_no_finished_run_has_used_are_spared(direct, monkeypatch, capsys):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with StandIn() as server:
+        step = {"generate": {"endpoint": server.endpoint, "model": MODEL, "prompt": "{{ text }}"}}
+        direct.curate(["clay"], step)
+        for folder in ("latest", "answer-uses"):  # which earlier releases didn't write
+            shutil.rmtree(direct.workspace / folder)
+        with monkeypatch.context() as patched, pytest.raises(ZeroDivisionError):
+            patched.setattr("tokenkiln.tasks.publish.assemble.deliver", lambda *_: 1 / 0)
+            direct.curate([MARK], step, output="unfinished")
+        gc(str(direct.workspace), superseded=True, answers=True)
+        assert "2 stored LLM answers that an unfinished run" in capsys.readouterr().out
+        direct.curate(["clay"], step)
+        assert holding(direct.workspace, MARK.upper())
+        gc(str(direct.workspace), superseded=True, answers=True, force=True)
+        assert holding(direct.workspace, MARK.upper()) == []
+        direct.curate(["clay", "glaze"], step)
+        assert sorted(server.prompts) == sorted(["clay", MARK, "glaze"])
+
+
+@pytest.mark.parametrize(
+    "shown",
+    [
+        {"/d/en/a.jsonl": "en/a.jsonl", "/d/fi/a.jsonl": "fi/a.jsonl", "/e/b.jsonl": "b.jsonl"},
+        {"/d/en/raw/a": "en/raw/a", "/d/fi/raw/a": "fi/raw/a"},
+        {"/home/al/work/a": "a", "/d/a": "d/a"},
+        {"/home/al/work/a": "a", "/home/al/a": "~/a", "/home/bo/a": "~1/a"},
+    ],
+)
+def test_two_files_never_share_a_name(shown):
+    paths = PublicPaths(Path("/home/al/work"), list(shown))
+    assert {path: paths.of_file(path) for path in shown} == shown

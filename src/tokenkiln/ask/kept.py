@@ -81,7 +81,8 @@ class KeptRecords:
 
     @property
     def has_text(self) -> bool:
-        return bool(self._files or self._sequences)
+        with self._reading():
+            return bool(self._files or self._sequences)
 
     def texts(self, records: Array) -> pa.Array:
         """From a row format, or else decoded."""
@@ -104,7 +105,7 @@ class KeptRecords:
             yield
         except (OSError, ValueError, IndexError, BadRow) as error:
             raise DataError(
-                f"{self._files[0].parent} is damaged ({error}). Run its recipe again."
+                f"{self._dataset.path} is damaged ({error}). Run its recipe again."
             ) from None
 
     def _in_blocks(self, ordered: Array) -> Iterator[tuple[_Lines | _Batch, Array]]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -62,17 +63,48 @@ class PublicPaths:
         return Replacer(self.replaced)
 
     @cached_property
-    def _anchors(self) -> list[str]:
-        roots = (_GLOB.sub("", os.path.abspath(source)) for source in self.sources)
-        return [str(self.folder), *sorted(map(os.path.dirname, roots), key=len)]
+    def _anchors(self) -> tuple[list[str], dict[str, str]]:
+        """The folders that paths are shown from, and a label for those that need one.
+
+        Two files never share a name, since it is their rows' origin: /data/en/a and /data/fi/a
+        are shown from /data. A home's name is never shown, so there a label stands for it.
+        """
+        roots = {_GLOB.sub("", os.path.abspath(source)): None for source in self.sources}
+        folder, outer = str(self.folder), set(map(os.path.dirname, roots))
+        while True:
+            anchors = [folder, *sorted(outer, key=len)]
+            bases = {root: _base(root, anchors) for root in roots}
+            clashing = [base for base in _clashing(bases) if base != folder]
+            if not (lifted := {b for b in clashing if b not in ("/", _home_of(b))} & outer):
+                return anchors, {base: f"~{n or ''}/" for n, base in enumerate(clashing)}
+            outer = outer - lifted | set(map(os.path.dirname, lifted))
 
     def _shown(self, path: str) -> str:
-        homes = [os.path.expanduser("~"), *_HOME.findall(path)[:1]]
-        home = max((home for home in homes if _is_under(path, home)), key=len, default="")
-        anchor = next(
-            (anchor for anchor in self._anchors if _is_under(path, anchor)), os.path.dirname(path)
-        )
-        return self.replace(os.path.relpath(path, max(anchor, home, key=len)))
+        anchors, labels = self._anchors
+        base = _base(path, anchors)
+        return self.replace(labels.get(base, "") + os.path.relpath(path, base))
+
+
+def _home_of(path: str) -> str:
+    homes = [os.path.expanduser("~"), *_HOME.findall(path)[:1]]
+    return max((home for home in homes if _is_under(path, home)), key=len, default="")
+
+
+def _base(path: str, anchors: Sequence[str]) -> str:
+    anchor = next((anchor for anchor in anchors if _is_under(path, anchor)), os.path.dirname(path))
+    return max(anchor, _home_of(path), key=len)
+
+
+def _clashing(bases: Mapping[str, str]) -> list[str]:
+    """Of each source's base, those from which a path may begin as one from another base does."""
+    tops: dict[str, set[str]] = defaultdict(set)
+    for root, base in bases.items():
+        tops[os.path.relpath(root, base).partition("/")[0]].add(base)
+    for base in tops.pop(".", ()):  # a source that is the whole of its base
+        for top, sharing in tops.items():
+            sharing.update([base] * os.path.lexists(os.path.join(base, top)))
+    shared = {base for sharing in tops.values() if len(sharing) > 1 for base in sharing}
+    return [base for base in dict.fromkeys(bases.values()) if base in shared]
 
 
 def _is_under(path: str, folder: str) -> bool:

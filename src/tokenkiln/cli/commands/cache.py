@@ -40,6 +40,12 @@ Superseded = Annotated[
 WithAnswers = Annotated[
     bool, typer.Option("--answers", help="Remove LLM answers too: all, or the superseded.")
 ]
+Force = Annotated[
+    bool,
+    typer.Option(
+        "--force", help="With --superseded --answers: also unfinished runs' and earlier releases'."
+    ),
+]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say what would be removed.")]
 
 
@@ -85,6 +91,7 @@ def gc(
     answers: WithAnswers = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
+    force: Force = False,
 ) -> None:
     """Clear what killed runs left, and entries by age, size or use. Safe beside a running flow."""
     from rich.filesize import decimal
@@ -96,8 +103,12 @@ def gc(
     size = _quantity(max_size, _BYTES, "--max-size", "200GB or 1.5TiB")
     if superseded and (older_than or max_size):
         raise RecipeError("Give --superseded by itself, and then --older-than or --max-size.")
+    if force and not (superseded and answers):
+        raise RecipeError("--force goes with --superseded --answers.")
     with _opened(workspace) as (store, sweeper):
-        unused = _unused_answers(store, must_know=answers) if superseded else []
+        unused, doubtful = _unused_answers(store, must_know=answers) if superseded else ([], [])
+        if force:
+            unused, doubtful = unused + doubtful, []
         stored = [] if not answers else unused if superseded else Answers(store).items()
         has_copies = answers and not superseded  # else the entries that stay hold only used ones
         copies = [item for item in sweeper.entries() if item.stage == STAGE] if has_copies else []
@@ -115,7 +126,8 @@ def gc(
     lists = {"removed": [*gone.values()], "leftovers": swept.leftovers, "in_use": swept.spared}
     rows = {name: _tally(items) for name, items in (lists | {"stored_answers": stored}).items()}
     if as_json:
-        print(json.dumps({"dry_run": dry_run, **rows, "kept_bytes": kept_bytes}))
+        spared = {"spared_answers": _tally(doubtful), "kept_bytes": kept_bytes}
+        print(json.dumps({"dry_run": dry_run, **rows, **spared}))
         return
     removed, left, in_use, paid = (
         f"{row['entries']:,} ({decimal(row['bytes'])})" for row in rows.values()
@@ -129,30 +141,38 @@ def gc(
         print(
             f"Kept too: {len(unused):,} stored LLM answers that no latest run uses. Add --answers."
         )
+    if doubtful:
+        print(
+            f"Kept too: {len(doubtful):,} stored LLM answers that an unfinished run, `try` or an "
+            "earlier release paid for. Run their recipes first, and then add --answers --force."
+        )
     if swept.spared:
         print(f"Spared, since a running flow or a trainer uses them: entries {in_use}.")
 
 
-def _unused_answers(store: "Workspace", *, must_know: bool) -> "list[Item]":
-    from tokenkiln.models.endpoint import read_requests
+def _unused_answers(store: "Workspace", *, must_know: bool) -> "tuple[list[Item], list[Item]]":
+    """Those that no latest run uses: the superseded, and those that no finished run has used."""
+    from tokenkiln.store.answer_uses import ever_used, stems_of
     from tokenkiln.store.answers import Answers
-    from tokenkiln.store.files import hash_file
     from tokenkiln.store.history import latest_runs
 
-    used = set()
+    used: set[str] = set()
     for run in latest_runs(store) if (items := Answers(store).items()) else ():
         for path, model in run.requests:
             try:
-                requests = read_requests([hash_file(store.root / path)])
-                used |= {Answers(store, model).stem(request.digest) for request in requests}
+                used.update(stems_of(store, store.root / path, model))
             except (OSError, DataError):
                 if not must_know:
-                    return []
+                    return [], []
                 raise RecipeError(
                     f"The cache no longer says which LLM answers {run.output} uses. "
                     "Run its recipe again, which asks for none of them anew."
                 ) from None
-    return [item for item in items if item.key.partition(".")[0] not in used]
+    superseded, doubtful, known = list["Item"](), list["Item"](), ever_used(store) if items else ()
+    for item in items:
+        if (stem := item.key.partition(".")[0]) not in used:
+            (superseded if stem in known else doubtful).append(item)
+    return superseded, doubtful
 
 
 @contextmanager

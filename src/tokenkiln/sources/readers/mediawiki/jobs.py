@@ -3,15 +3,20 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
 
 from tokenkiln.records.account import Account
+from tokenkiln.records.ledger import verdicts_of
 from tokenkiln.records.shards import Shard
 from tokenkiln.records.views import Holds
 from tokenkiln.remote.urls import file_name
 from tokenkiln.sources.dump_settings import DumpSettings
 from tokenkiln.sources.reader import BuildAll, LoadedFile, SourceFile
 from tokenkiln.store.files import FileRef
-from tokenkiln.store.stages import Job
+from tokenkiln.store.stages import Facts, Job, stage
 from tokenkiln.store.workspace import Entry
 from tokenkiln.wiki import template_index as gathering
 from tokenkiln.wiki.article_stages import ARTICLES, DEFERRED, Selection, clean, finish
@@ -39,6 +44,9 @@ class _Work:
     selection: Selection | None = None
     gathered: Entry = field(init=False)
     cleaned: Entry = field(init=False)
+    numbered: Entry = field(init=False)
+    first_line: int = 0
+    """How many lines of the file's XML stand before it."""
 
     @property
     def dump(self) -> tuple[object, ...]:
@@ -81,6 +89,11 @@ def load_dumps(
     unfinished = [work for work in counted if DEFERRED in work.cleaned.facts["dropped"]]
     for work, entry in build(unfinished, _finishing):
         work.cleaned = entry
+    for of_file in by_file:
+        for before, work in pairwise(of_file):
+            work.first_line = before.first_line + before.gathered.facts["lines"]
+    for work, entry in build(counted, _numbering):
+        work.numbered = entry
     _report_losses(account, [work.cleaned for work in counted])
     return [
         _articles(account, [work for work in of_file if work.is_counted]) for of_file in by_file
@@ -149,17 +162,30 @@ def _finishing(work: _Work) -> Job:
     return finish(work.wikitexts, work.cleaned, _library(work), work.site, work.style)
 
 
+def _numbering(work: _Work) -> Job:
+    return number_articles(work.gathered.file(gathering.LINES), work.cleaned, work.first_line)
+
+
+@stage("number_articles", version=1, cost="small")
+def number_articles(out: Path, lines: FileRef, cleaned: Entry, first_line: int) -> Facts:
+    """The line of each kept article's page. Apart, so that a longer page cleans no other anew."""
+    in_part = np.frombuffer(lines.path.read_bytes(), "<i8")
+    dropped = np.concatenate([np.empty(0, np.int64), *verdicts_of(cleaned).values()])
+    (out / gathering.LINES).write_bytes((np.delete(in_part, dropped) + first_line + 1).tobytes())
+    return {}
+
+
 def _articles(account: Account, works: list[_Work]) -> LoadedFile:
-    lines, shards = 0, []
+    shards = []
     for work in works:
         file, source = work.file.input.name, work.file.source_index
         shard = Shard.of_file(work.cleaned.file(ARTICLES))
-        in_dump = replace(shard, first_row=lines)
+        in_dump = replace(shard, first_row=work.first_line)
         by_article = Shard.of_file(work.gathered.file(gathering.LINES))
         account.add_unread(work.gathered, file, source, in_dump)
         account.add_unread(work.cleaned, file, source, replace(by_article, origin=in_dump))
-        lines += work.gathered.facts["lines"]
-        shards += [shard] if shard.size else []
+        if shard.size:
+            shards.append(replace(shard, line_numbers=work.numbered.file(gathering.LINES).path))
     pages = sum(work.gathered.facts["read"] for work in works)
     return LoadedFile(shards, _COLUMNS, pages, "id", ("id", "title", "url"))
 

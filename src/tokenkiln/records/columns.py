@@ -20,6 +20,7 @@ from tokenkiln.records.rows import as_json, dump_json
 from tokenkiln.records.shapes import to_array
 
 PLAIN_TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
+_LEAST_COMPRESSED_BYTES = 2**16
 
 
 def to_column(
@@ -135,12 +136,15 @@ def to_values(column: pa.Array) -> list[Any]:
 def write_column(path: Path, indexes: Array, column: pa.Array) -> None:
     """The values of some of a shard's rows, whose indexes ascend."""
     batch = pa.record_batch({"index": of_numpy(indexes.astype(np.int64)), "value": column})
-    with path.open("wb") as file, pa.ipc.new_stream(file, batch.schema) as writer:
+    codec = "zstd" if batch.nbytes >= _LEAST_COMPRESSED_BYTES else None
+    options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
+    with path.open("wb") as file, pa.ipc.new_stream(file, batch.schema, options=options) as writer:
         writer.write_batch(batch)
 
 
 def read_column(path: Path) -> tuple[Array, pa.Array]:
-    batch = pa.ipc.open_stream(path.read_bytes()).read_next_batch()
+    options = pa.ipc.IpcReadOptions(use_threads=False)
+    batch = pa.ipc.open_stream(path.read_bytes(), options=options).read_next_batch()
     return to_numbers(batch["index"]), batch["value"]
 
 

@@ -3,19 +3,23 @@
 import io
 import sys
 from bisect import bisect_left, bisect_right
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from itertools import accumulate, islice
 from typing import BinaryIO, TypeVar
 
 from xxhash import xxh3_64_intdigest
 
 from tokenkiln.base.streams import MOST_SKIPPED_BYTES, endless_line
+from tokenkiln.base.zstd import zstd
 from tokenkiln.store.files import BLOCK_BYTES
 
 Item = TypeVar("Item")
 SHARDS_IN_A_SECTION = 64
 """A plain JSONL file is cut by one job for each section, all at once."""
+_ZSTD_LEVEL, _COMPRESSORS = 1, 2
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Cut:
     count: int
     data: bytes | memoryview | None
     """None for a line too long to hold, which belongs to no shard."""
+    compressed_size: int = 0
 
 
 def size_bounds(shard_bytes: int) -> tuple[int, int]:
@@ -82,9 +87,39 @@ def cut_lines(
             end = _line_length(file, offset)
             file.seek(offset)
             data = file.read(end) if end <= max_line_bytes + 2 else b""
-        count = data.count(b"\n", 0, end) + (data[end - 1 : end] != b"\n")
-        yield Cut(offset, row, count, memoryview(data)[:end] if data else None)
-        offset, row = offset + end, row + count
+        yield (cut := _cut(data, end, offset, row))
+        offset, row = offset + end, row + cut.count
+
+
+def cut_stream(source: BinaryIO, shard_bytes: int, max_line_bytes: int) -> Iterator[Cut]:
+    """The same runs, of a file that can be read only once. They have no offsets."""
+    least, most = size_bounds(shard_bytes)
+    data, row = b"", 0
+    while data := data + source.read(most + 1 - len(data)):
+        end = len(data) if len(data) <= most else _end_within(data, least, most)
+        if not end:
+            end = len(data := _whole_line(data, source, max_line_bytes, row + 1))
+        yield (cut := _cut(data, end, 0, row))
+        data, row = data[end:], row + cut.count
+
+
+def write_compressed(cuts: Iterable[Cut], target: BinaryIO) -> Iterator[Cut]:
+    """Each as a zstd frame. Threads compress, since one large file leaves other workers idle."""
+    pending: deque[tuple[Cut, Future[bytes]]] = deque()
+
+    def write_next() -> Cut:
+        cut, frame = pending.popleft()
+        offset, size = target.tell(), target.write(frame.result())
+        target.flush()
+        return replace(cut, offset=offset, compressed_size=size)
+
+    with ThreadPoolExecutor(_COMPRESSORS) as threads:
+        for cut in cuts:
+            pending.append((cut, threads.submit(zstd.compress, cut.data or b"", _ZSTD_LEVEL)))
+            if len(pending) > _COMPRESSORS:
+                yield write_next()
+        while pending:
+            yield write_next()
 
 
 def section_count(file_bytes: int, shard_bytes: int) -> int:
@@ -107,23 +142,19 @@ def section_span(
     return start_of(section), start_of(section + 1)
 
 
-def copy_lines(source: BinaryIO, target: BinaryIO, max_line_bytes: int) -> Iterator[int]:
-    """Leaves blank each line that is found to be too long, and gives its number."""
-    number, length, most = 1, 0, max_line_bytes + 2
-    while block := source.read(BLOCK_BYTES):
-        end = block.find(b"\n")
-        was_too_long, written = length > most, length
-        length += len(block) if end < 0 else end
-        if length > most:
-            if not was_too_long:
-                target.truncate(target.seek(-written, io.SEEK_CUR))
-                yield number
-            if length > most + MOST_SKIPPED_BYTES:
-                raise endless_line(number, max_line_bytes)
-            block = b"" if end < 0 else block[end:]
-        target.write(block)
-        if end >= 0:
-            number, length = number + block.count(b"\n"), len(block) - block.rfind(b"\n") - 1
+def _cut(data: bytes, end: int, offset: int, row: int) -> Cut:
+    count = data.count(b"\n", 0, end) + (data[end - 1 : end] != b"\n")
+    return Cut(offset, row, count, memoryview(data)[:end] if data else None)
+
+
+def _whole_line(start: bytes, source: BinaryIO, max_line_bytes: int, number: int) -> bytes:
+    """Empty if it is too long to hold."""
+    most, pieces, length = max_line_bytes + 2, [start], len(start)
+    while not pieces[-1].endswith(b"\n") and (piece := source.readline(BLOCK_BYTES)):
+        if (length := length + len(piece)) > most + MOST_SKIPPED_BYTES:
+            raise endless_line(number, max_line_bytes)
+        pieces = [*pieces, piece] if length <= most else [piece]
+    return b"".join(pieces) if length <= most else b""
 
 
 def _end_within(data: bytes, least: int, most: int) -> int:

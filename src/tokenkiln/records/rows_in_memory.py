@@ -10,7 +10,15 @@ import numpy as np
 import pyarrow as pa
 
 from tokenkiln.records.arrow_rows import read_table
-from tokenkiln.records.columns import of_texts, read_column, take, to_column, to_values
+from tokenkiln.records.columns import (
+    PLAIN_TYPES,
+    of_texts,
+    read_column,
+    take,
+    to_column,
+    to_numbers,
+    to_values,
+)
 from tokenkiln.records.ledger import Ledger
 from tokenkiln.records.paths import value_at, with_outer
 from tokenkiln.records.ragged import Array
@@ -42,6 +50,25 @@ def _parsed_strings(shard: Shard, column: str) -> tuple[Array, pa.Array]:
     return np.array(list(rows), np.int64), of_texts([row.get(column) for row in rows.values()])
 
 
+def plain_prototype(table: pa.Table, max_record_bytes: int) -> Row | None:
+    """`prototype_of` a table's rows, if its buffers show that all of them are good."""
+    kinds = {kind: plain for plain, kind in PLAIN_TYPES.items()} | {pa.large_string(): str}
+    if table.nbytes > max_record_bytes / 2 or len(set(table.column_names)) < table.num_columns:
+        return None
+    for column in table.columns:
+        if column.type not in kinds or column.null_count:
+            return None
+        if column.type == pa.int64():
+            numbers = to_numbers(column.combine_chunks())
+            if max(-int(numbers.min()), int(numbers.max())) > EXACT_IN_A_FLOAT:
+                return None
+    try:
+        table.validate(full=True)  # its strings are UTF-8
+    except pa.ArrowInvalid:
+        return None
+    return {field.name: kinds[field.type]() for field in table.schema}
+
+
 def prototype_of(rows: Collection[Row]) -> Row | None:
     first = next(iter(rows), {})
     names, kinds = list(first), list(map(type, first.values()))
@@ -61,6 +88,7 @@ class Rows:
     def __init__(self, view: View, indexes: Array | None = None) -> None:
         self.view = view
         self.indexes: Array = view.indexes() if indexes is None else indexes
+        self._columns: dict[str, tuple[Array, pa.Array]] = {}
 
     def __len__(self) -> int:
         return len(self.indexes)
@@ -114,7 +142,7 @@ class Rows:
         """What a table or a step first gave it, if that says more than JSON does."""
         if self.table is not None and column in self.table_columns:
             return self.table.schema.field(column).type
-        kinds = (read_column(overlay.file.path)[1].type for overlay in self._layers(column))
+        kinds = (self._read(overlay)[1].type for overlay in self._layers(column))
         return next((kind for kind in kinds if kind not in (pa.null(), pa.json_())), None)
 
     def dicts(self, columns: Collection[str] | None = None) -> list[Row]:
@@ -181,9 +209,15 @@ class Rows:
 
     def _laid(self, overlay: Overlay) -> tuple[Array, pa.Array]:
         """The positions of the rows that it has values for, and those values."""
-        indexes, column = read_column(overlay.file.path)
+        indexes, column = self._read(overlay)
         _, mine, theirs = np.intersect1d(self.indexes, indexes, True, return_indices=True)
         return mine, take(column, theirs)
+
+    def _read(self, overlay: Overlay) -> tuple[Array, pa.Array]:
+        """Once, since it may be compressed."""
+        if overlay.file.digest not in self._columns:
+            self._columns[overlay.file.digest] = read_column(overlay.file.path)
+        return self._columns[overlay.file.digest]
 
     def _layers(self, column: str) -> list[Overlay]:
         return self._by_column.get(column, [])
@@ -198,7 +232,7 @@ class Rows:
     def _from_one_layer(self, column: str) -> pa.Array | None:
         if not (layers := self._layers(column)):
             return None
-        indexes, values = read_column(layers[-1].file.path)
+        indexes, values = self._read(layers[-1])
         at = np.searchsorted(indexes, self.indexes).clip(max=len(indexes) - 1)
         return take(values, at) if np.array_equal(indexes[at], self.indexes) else None
 

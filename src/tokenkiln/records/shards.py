@@ -4,12 +4,14 @@ import io
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from tokenkiln.base.zstd import zstd
 from tokenkiln.records.ledger import Ledger
 from tokenkiln.records.ragged import Array
 from tokenkiln.records.rows import BadRow, Row, parse_row, too_large
@@ -55,6 +57,8 @@ class Shard:
     origin: "Shard | None" = field(default=None, metadata=UNKEYED)
     files: tuple[str, ...] = field(default=("",), metadata=UNKEYED, hash=False)
     """The names of the files that were loaded with it. Small files share a shard."""
+    compressed_size: int = field(default=0, metadata=UNKEYED)
+    """Of the zstd frame at `offset`, if it is one. `size` and `digest` are of what that holds."""
 
     @classmethod
     def of_file(cls, file: FileRef) -> "Shard":
@@ -67,7 +71,11 @@ class Shard:
         return self.origin.loaded if self.origin else self
 
     def read(self) -> bytes:
-        data = read_range(self.path, self.offset, self.size)
+        if self.compressed_size:
+            return _decompressed(self)
+        return self._checked(read_range(self.path, self.offset, self.size))
+
+    def _checked(self, data: bytes) -> bytes:
         if digest_bytes(data) != self.digest:
             raise changed_while_reading(self.path)
         return data
@@ -131,6 +139,16 @@ class Shard:
                 ledger.reject(index, row)
             else:
                 yield index, row
+
+
+@lru_cache(maxsize=1)
+def _decompressed(shard: Shard) -> bytes:
+    """Neighbouring steps read the same shard."""
+    try:
+        frame = read_range(shard.path, shard.offset, shard.compressed_size)
+        return shard._checked(zstd.decompress(frame))
+    except zstd.ZstdError:
+        raise changed_while_reading(shard.path) from None
 
 
 def _numbers_at(path: Path, positions: Array) -> Array:

@@ -13,7 +13,14 @@ import numpy as np
 
 from tokenkiln.base.errors import DataError
 from tokenkiln.base.streams import compression_of, open_bytes
-from tokenkiln.records.cutting import Cut, copy_lines, cut_lines, section_count, section_span
+from tokenkiln.records.cutting import (
+    Cut,
+    cut_lines,
+    cut_stream,
+    section_count,
+    section_span,
+    write_compressed,
+)
 from tokenkiln.records.ledger import Ledger
 from tokenkiln.records.rows import (
     BadRow,
@@ -35,7 +42,7 @@ from tokenkiln.store.files import InputFile, RangedPath, digest_bytes, stamp
 from tokenkiln.store.stages import Facts, stage
 from tokenkiln.store.workspace import Entry, changed_while_reading
 
-_ROWS, _LINES = "rows.bin", "lines.bin"
+_ROWS, _LINES, _SCRATCH = "rows.zst", "lines.bin", "scratch"
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/v1"
 _PAGE = re.compile(
     rb"(?is)(?:\xef\xbb\xbf)?\s*(?:<[?!][-x][^>]*>\s*)*<(?:!doctype\s+html|html|head)\b"
@@ -53,7 +60,7 @@ class LoadedShard(NamedTuple):
     looks_bad: bool = False
 
 
-@stage("load", version=5, cost="small")
+@stage("load", version=6, cost="small")
 def load(
     out: Path,
     files: Sequence[InputFile],
@@ -71,7 +78,7 @@ def load(
         is_plain = len(files) == 1 and readings[0].limit is None
         is_plain = is_plain and readers[0].is_json_lines(loading.in_parts(0), readings[0])
     if is_plain:
-        loading.cut_in_place(section)
+        loading.cut_json_lines(section)
     elif readers[0].container == "arrow":
         loading.convert_tables()
     else:
@@ -91,8 +98,9 @@ def shards_in(
         "files": tuple(file.name for file in files),
     }
     for first_file, columns, cuts in facts["runs"]:
-        for digest, offset, size, first_row, lines, is_suspect in cuts:
-            shard = Shard(digest, path, offset, size, first_row=lines_before + first_row, **shared)
+        for digest, offset, size, compressed_size, first_row, lines, is_suspect in cuts:
+            place = {"first_row": lines_before + first_row, "compressed_size": compressed_size}
+            shard = Shard(digest, path, offset, size, **shared | place)
             yield LoadedShard(shard, files[first_file].name, columns, lines, is_suspect)
 
 
@@ -133,23 +141,25 @@ class _Loading:
         is_large = section_count(file.size, self.reading.shard_bytes) > 1
         return file.path.streamed() if is_large and isinstance(file.path, RangedPath) else file.path
 
-    def cut_in_place(self, section: int) -> None:
+    def cut_json_lines(self, section: int) -> None:
+        """A plain file is cut where it lies."""
         sizes = self.reading.shard_bytes, self.reading.max_record_bytes
         with self._reading(0) as whole:
-            if is_packed := compression_of(path := self.in_parts(0)) is not None:
-                with open_bytes(whole) as source, (path := self.out / _ROWS).open("wb") as target:
-                    for line in copy_lines(source, target, sizes[1]):
-                        self.ledger.reject(line, too_large(sizes[1]))
-            span = 0, path.stat().st_size if is_packed else self.files[0].content.size
+            if compression_of(path := self.in_parts(0)):
+                with open_bytes(whole) as source, (self.out / _ROWS).open("wb") as target:
+                    cuts = write_compressed(cut_stream(source, *sizes), target)
+                    self._add_run(self.out / _ROWS, 0, cuts)
+                return
+            file_bytes = self.files[0].content.size
+            self.facts["sections"] = section_count(file_bytes, sizes[0])
             with path.open("rb") as lines:
-                if not is_packed:
-                    self.facts["sections"] = section_count(span[1], sizes[0])
-                    span = section_span(lines, section, span[1], sizes[0])
+                span = section_span(lines, section, file_bytes, sizes[0])
                 self._add_run(path, 0, cut_lines(lines, *sizes, *span))
 
     def convert_rows(self) -> None:
         runs = [_Run(0, 0, 0)]
-        with (self.out / _ROWS).open("wb") as rows, (self.out / _LINES).open("wb") as lines:
+        scratch = self.out / _SCRATCH  # where a run ends is known only once a file is read
+        with scratch.open("wb") as rows, (self.out / _LINES).open("wb") as lines:
             for at in self._wanted():
                 begun = _Run(at, lines.tell() // LINE_NUMBER.size, rows.tell())
                 with self._reading(at) as path:
@@ -161,10 +171,12 @@ class _Loading:
                     runs[-1].columns[name] = widest([holds, runs[-1].columns.get(name, holds)])
             stops = [*(run.start for run in runs[1:]), rows.tell()]
         sizes = self.reading.shard_bytes, self.reading.max_record_bytes
-        with (self.out / _ROWS).open("rb") as written:
+        with scratch.open("rb") as written, (self.out / _ROWS).open("wb") as target:
             for run, stop in zip(runs, stops, strict=True):
                 cuts = cut_lines(written, *sizes, run.start, stop, run.first_row)
-                self._add_run(self.out / _ROWS, run.first_file, cuts, run.columns)
+                stored = write_compressed(cuts, target)
+                self._add_run(self.out / _ROWS, run.first_file, stored, run.columns)
+        scratch.unlink()
 
     def convert_tables(self) -> None:
         from tokenkiln.sources.table_cutting import cut_table
@@ -182,17 +194,17 @@ class _Loading:
                             break
 
         def cuts(batches: Iterable[Any]) -> Iterator[Cut]:
+            row = self.facts["lines"]
             for data, count in cut_table(batches, self.reading.shard_bytes):
-                offset = rows.tell()
-                rows.write(data)
-                rows.flush()
-                yield Cut(offset, self.facts["lines"], count, data)
+                yield Cut(0, row, count, data)
+                row += count
 
-        scratch = self.out / "scratch"
+        scratch = self.out / _SCRATCH
         with (self.out / _ROWS).open("wb") as rows, (self.out / _LINES).open("wb") as lines:
             for _, alike in groupby(numbered(lines), lambda each: each[1].schema):
                 first_file = self.facts["files"] - 1
-                self._add_run(self.out / _ROWS, first_file, cuts(batch for _, batch in alike))
+                stored = write_compressed(cuts(batch for _, batch in alike), rows)
+                self._add_run(self.out / _ROWS, first_file, stored)
                 # Where a row lies tells something about it, but isn't its text.
                 self.facts["runs"][-1][1] |= {
                     k: "other" for k, _ in self.readings[first_file].partition
@@ -271,9 +283,12 @@ class _Loading:
                 continue
             digest, size = digest_bytes(cut.data), len(cut.data)
             is_suspect = container == "jsonl" and looks_bad(cut.data)
-            listed.append([digest, cut.offset, size, cut.first_row, cut.count, is_suspect])
+            packed = cut.compressed_size
+            listed.append([digest, cut.offset, size, packed, cut.first_row, cut.count, is_suspect])
             if columns is None and len(first) < SURVEYED_ROWS:
-                shard = Shard(digest, path, cut.offset, size, container, most)
+                shard = Shard(
+                    digest, path, cut.offset, size, container, most, compressed_size=packed
+                )
                 lines = 2 * SURVEYED_ROWS if is_suspect else None
                 good = islice(shard.rows(Ledger(), most_lines=lines), SURVEYED_ROWS - len(first))
                 first += (outline for _, row in good for outline in _outline(row))

@@ -26,7 +26,7 @@ def _holds(facts: Facts, operation: Operation, **_: object) -> bool:
     return operation.holds(facts)
 
 
-@stage("layer", version=5, libraries=("pyarrow",), holds=_holds)
+@stage("layer", version=6, libraries=("pyarrow",), holds=_holds)
 def write_layer(
     out: Path, view: View, operation: Operation, reader: RowReader | None, split_by: str | None
 ) -> Facts:
@@ -42,14 +42,19 @@ class Scan(Operation):
     """Counts a shard's rows, and lists those that can be read."""
 
     name = "scan"
-    version = 2
+    version = 3
     reads_text = False
     is_quick = True
     cost = "small"
 
     def apply(self, batch: "Batch") -> None:
-        from tokenkiln.records.rows_in_memory import parsed, prototype_of
+        from tokenkiln.records.rows_in_memory import parsed, plain_prototype, prototype_of
 
+        table, most = batch.table, batch.view.shard.max_record_bytes
+        if table is not None and (like := plain_prototype(table, most)):
+            np.arange(len(table)).tofile(batch.folder / READABLE)
+            batch.facts["like"], batch.layer.read = like, len(table)
+            return
         good, bad = parsed(batch.view.shard)
         np.array(list(good), np.int64).tofile(batch.folder / READABLE)
         for index, reason in bad:

@@ -11,8 +11,10 @@ from tokenkiln.tasks.encode import DocumentEncoding, encode_records
 from tokenkiln.tasks.engine.flow import kiln_flow
 from tokenkiln.tasks.engine.kiln import Kiln, open_kiln
 from tokenkiln.tasks.publish.assemble import Product, publish
+from tokenkiln.tasks.publish.unchanged import summary_if_unchanged
 from tokenkiln.tasks.shuffle import shuffle_records
-from tokenkiln.tasks.steps import read_sources
+from tokenkiln.tasks.sources.load import load_sources
+from tokenkiln.tasks.steps import prepare_cleaning
 from tokenkiln.tasks.tokenizer import load_tokenizer
 from tokenkiln.tasks.write_tokens import write_formats
 from tokenkiln.text.documents import Framing
@@ -47,7 +49,11 @@ def pretrain(recipe: PretrainRecipe, run: RunOptions | None = None) -> Summary:
     """Tokenise text, split it, shuffle it and write it for a trainer."""
     with open_kiln(recipe, run, STAGES) as kiln:
         tokenizer = load_tokenizer(kiln, recipe)
-        corpus = read_sources(kiln, recipe, _encoding(recipe, tokenizer))
+        clean = prepare_cleaning(kiln, recipe, _encoding(recipe, tokenizer))
+        loaded = load_sources(kiln, recipe)
+        if summary := summary_if_unchanged(kiln, clean, loaded):
+            return summary
+        corpus = clean(loaded)
         return publish(kiln, recipe, corpus, pretraining_product(kiln, recipe, corpus, tokenizer))
 
 

@@ -220,9 +220,35 @@ def read_sources(kiln: Kiln, recipe: Recipe, encoding: Encoding | None = None) -
     return clean(load_sources(kiln, recipe))
 
 
-def prepare_cleaning(
-    kiln: Kiln, recipe: Recipe, encoding: Encoding | None = None
-) -> Callable[[Corpus], Corpus]:
+@dataclass(frozen=True)
+class Cleaning:
+    """A recipe's steps, ready to be applied to its sources."""
+
+    run: StepRun
+    by_source: Sequence[Sequence[Prepared]]
+    shared: Sequence[Prepared]
+
+    def __call__(self, corpus: Corpus) -> Corpus:
+        run, kiln = self.run, self.run.kiln
+        kiln.corpus = corpus
+        for index, steps in enumerate(self.by_source):
+            if steps:
+                run.apply(corpus, steps, index)
+        run.apply(corpus, self.shared)
+        for key in ("keep_columns", "split_by"):
+            named = getattr(run.recipe, key, None) or []
+            if named != "all" or key == "split_by":
+                _require(run, corpus, key, [named] if isinstance(named, str) else named)
+        note_readers(kiln.account, corpus)
+        return corpus
+
+    @property
+    def operations(self) -> list[Operation | CorpusOperation]:
+        steps = (step for steps in (*self.by_source, self.shared) for step in steps)
+        return [operation for step in steps for operation in step.operations]
+
+
+def prepare_cleaning(kiln: Kiln, recipe: Recipe, encoding: Encoding | None = None) -> Cleaning:
     """A mistake in any step fails here, before a source is fetched."""
     run, for_all = StepRun(kiln, recipe, encoding), list(recipe.cleaning_steps())
     by_source = [
@@ -231,22 +257,7 @@ def prepare_cleaning(
         )
         for index, source in enumerate(recipe.all_sources)
     ]
-    shared = run.prepare(for_all)
-
-    def clean(corpus: Corpus) -> Corpus:
-        kiln.corpus = corpus
-        for index, steps in enumerate(by_source):
-            if steps:
-                run.apply(corpus, steps, index)
-        run.apply(corpus, shared)
-        for key in ("keep_columns", "split_by"):
-            named = getattr(recipe, key, None) or []
-            if named != "all" or key == "split_by":
-                _require(run, corpus, key, [named] if isinstance(named, str) else named)
-        note_readers(kiln.account, corpus)
-        return corpus
-
-    return clean
+    return Cleaning(run, by_source, run.prepare(for_all))
 
 
 def _require(run: StepRun, corpus: Corpus, key: str, columns: Sequence[str]) -> None:

@@ -2,12 +2,13 @@
 
 import logging
 import math
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
+from itertools import starmap
 from threading import Event
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -28,19 +29,23 @@ from tokenkiln.server.internals import forget_task
 from tokenkiln.sources.corpus import Corpus
 from tokenkiln.sources.place import source_names
 from tokenkiln.store.addresses import workspace_at
-from tokenkiln.store.chains import Chain, Unbuilt
+from tokenkiln.store.chains import Chain
 from tokenkiln.store.history import Inputs
 from tokenkiln.store.stages import Job
 from tokenkiln.store.workspace import Entry, Workspace
 from tokenkiln.tasks.engine.prefect_ui import STEPS, Reporter, log
-from tokenkiln.tasks.engine.workers import WorkerCrash, WorkerPool, worker_pool
+from tokenkiln.tasks.engine.work import Build, Call, Follow, Several, Work
+from tokenkiln.tasks.engine.workers import WorkerPool, worker_pool
 
 if TYPE_CHECKING:
     from tokenkiln.tasks.engine.cluster import Cluster
 
+__all__ = ["Kiln", "RunCancelled", "Work", "kiln_maker", "open_kiln", "workspace_of"]
+
 Result = TypeVar("Result")
 _RETRY_DELAYS = [1.0, 4.0, 15.0]
 _MOST_TASKS = 1000  # in a stage; more would cost the server much and tell nobody anything
+_FEW_TASKS, _TASK_BYTES = 64, 2**22  # past so many, jobs on less than this share a task
 
 
 class RunCancelled(TokenkilnError):
@@ -50,80 +55,9 @@ class RunCancelled(TokenkilnError):
         super().__init__(message)
 
 
-class Work:
-    """What one Prefect task does. Opaque, so that Prefect neither walks nor stores its data."""
-
-    label = title = ""
-    """Without a title, a task is named after its stage."""
-    size = 0
-
-    def perform(self) -> tuple[Any, bool]:
-        """The result, and whether it was there already."""
-        raise NotImplementedError
-
-
-class _Build(Work):
-    def __init__(self, job: Job, workspace: Workspace, call: Callable[..., Entry]) -> None:
-        self.job, self.workspace, self.call = job, workspace, call
-        self.label, self.size = job.label, job.size
-
-    def perform(self) -> tuple[Entry, bool]:
-        if found := self.workspace.lookup(self.job):
-            return found, True
-        return self.call(self.workspace.build, self.job), False
-
-
-class _Follow(Work):
-    """The result, the chain's jobs, and the keys of those that had to be built."""
-
-    def __init__(self, chain: Chain[Any], workspace: Workspace, call: Callable[..., Any]) -> None:
-        self.chain, self.workspace, self.call = chain, workspace, call
-        self.label, self.size, self.title = chain.label, chain.size, chain.title
-
-    def perform(self) -> tuple[tuple[Any, list[Job], set[str]], bool]:
-        with suppress(Unbuilt):
-            return (*self.chain.look_up(self.workspace), set()), True
-        built: set[str] = set()
-        crash = None
-        try:
-            built = self.call(self.chain.build, self.workspace)
-        except WorkerCrash as error:
-            crash = error
-        try:
-            return (*self.chain.look_up(self.workspace), built), False
-        except Unbuilt as unbuilt:
-            work = f"{unbuilt.job.step or unbuilt.job.name}: {unbuilt.job.subject or 'reading'}"
-            if crash:
-                raise WorkerCrash(f"{work} failed on {self.label}. {crash} Mend it.") from None
-            raise TransientError(
-                f"{work} finished {self.label}, but then a file that it reads changed, or its "
-                "result left the workspace. Run again."
-            ) from None
-
-
-class _Call(Work):
-    def __init__(self, label: str, pool: WorkerPool, *call: Any) -> None:
-        self.label, self.pool, self.call = label, pool, call
-
-    def perform(self) -> tuple[Any, bool]:
-        return self.pool.call(*self.call), False
-
-
 class _Outcome:
     def __init__(self, result: Any, was_cached: bool) -> None:
         self.result, self.was_cached = result, was_cached
-
-
-class _Several(Work):
-    """Neighbours that share a task. A retry finds the finished ones in the cache."""
-
-    def __init__(self, works: Sequence[Work]) -> None:
-        self.works, self.label = works, f"{works[0].label} and {len(works) - 1} more"
-        self.title = works[0].title
-
-    def perform(self) -> tuple[list[_Outcome], bool]:
-        outcomes = [_Outcome(*work.perform()) for work in self.works]
-        return outcomes, all(outcome.was_cached for outcome in outcomes)
 
 
 def _perform(work: Work, stopped: Event) -> State[Any]:
@@ -203,18 +137,19 @@ class Kiln:
         """Each chain's result, in order. A chain is one task, and its jobs count by their names."""
         call = (self.cluster or self.pool).call
         followed = self.perform_all(
-            STEPS, [_Follow(chain, self.workspace, call) for chain in chains]
+            STEPS, [Follow(chain, self.workspace, call) for chain in chains]
         )
         by_step: dict[str, StageCounts] = defaultdict(StageCounts)
-        for _, jobs, built in followed:
-            self.inputs.note(jobs)
-            for job in jobs:
-                for counts in (self.stages[job.name], by_step[f"{job.step} {job.name}".strip()]):
-                    counts.built += job.key in built
-                    counts.cached += job.key not in built
+        links = [link for _, of_chain in followed for link in of_chain]
+        self.inputs.note_links(links)
+        tally = Counter((link.step, link.name, link.was_built) for link in links)
+        for (step, name, was_built), count in tally.items():
+            for counts in (self.stages[name], by_step[f"{step} {name}".strip()]):
+                counts.built += count * was_built
+                counts.cached += count * (not was_built)
         for name, counts in by_step.items():
             log(f"{name}: finished, {counts.built:,} built, {counts.cached:,} cached")
-        return [result for result, _, _ in followed]
+        return [result for result, _ in followed]
 
     def spread(
         self,
@@ -234,7 +169,8 @@ class Kiln:
 
     def call(self, name: str, label: str, function: Callable[..., Result], *args: Any) -> Result:
         """A retried task that is never cached, such as asking a server what is new."""
-        outcome = self._collect(self._submit(name, _Call(label, self.pool, function, *args)))
+        self.inputs.outside += 1
+        outcome = self._collect(self._submit(name, Call(label, self.pool, function, *args)))
         return cast(Result, outcome.result)
 
     def perform_all(self, stage: str, works: Sequence[Work]) -> list[Any]:
@@ -266,16 +202,21 @@ class Kiln:
 
     def _build(self, jobs: list[Job], call: Callable[..., Entry]) -> list[Entry]:
         self.expect(jobs)
-        works = [_Build(job, self.workspace, call) for job in jobs]
+        works = [Build(job, self.workspace, call) for job in jobs]
         return self.perform_all(jobs[0].name, works) if jobs else []
 
     def _outcomes(self, stage: str, works: Sequence[Work]) -> Iterator[_Outcome]:
-        each = math.ceil(len(works) / max(_MOST_TASKS, 4 * (self.cluster or self.pool).size))
-        if each > 1:
-            groups = [_Several(works[at : at + each]) for at in range(0, len(works), each)]
-            for outcome in self._outcomes(stage, groups):
-                yield from outcome.result
+        workers = (self.cluster or self.pool).size
+        wanted = max(_FEW_TASKS, 16 * workers, sum(work.size for work in works) // _TASK_BYTES)
+        each = math.ceil(len(works) / max(min(wanted, _MOST_TASKS), 4 * workers))
+        if each <= 1:
+            yield from self._in_tasks(stage, works)
             return
+        groups = [Several(works[at : at + each]) for at in range(0, len(works), each)]
+        for outcome in self._in_tasks(stage, groups):
+            yield from starmap(_Outcome, outcome.result)
+
+    def _in_tasks(self, stage: str, works: Sequence[Work]) -> Iterator[_Outcome]:
         pending: deque[PrefectFuture[Any]] = deque()
         window = 16 * (self.cluster or self.pool).size  # keeps this process's memory flat
         for work in works:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -24,12 +24,14 @@ from tokenkiln.report.dropped_rows import DROPPED_ROWS, dropped_row_jobs
 from tokenkiln.report.evidence import WrittenSample, evidence_of, without_rows
 from tokenkiln.report.page import REPORT, render_report
 from tokenkiln.sources.corpus import Corpus
-from tokenkiln.store.files import FileRef, hash_file, write_json
+from tokenkiln.store.files import FileRef, digest_json, hash_file, write_json
 from tokenkiln.store.history import LatestRun, reports_folder
+from tokenkiln.store.refresh import supersede
 from tokenkiln.store.stages import Facts
 from tokenkiln.tasks.engine.kiln import Kiln
 from tokenkiln.tasks.publish.card import write_card, write_dropped_card
 from tokenkiln.tasks.publish.swap import Shipment, deliver
+from tokenkiln.tasks.publish.unchanged import result_to_repeat
 
 _REJECTED = "rejected.jsonl"
 # A folder's name may hold spaces, so the path goes on to the last slash before a comma or a stop.
@@ -66,8 +68,10 @@ def publish(kiln: Kiln, recipe: Recipe, corpus: Corpus, product: Product) -> Sum
         dropped = (
             _dropped_folder(kiln, recipe, whole, product, scratch) if recipe.dropped_output else {}
         )
-        summary = deliver(kiln, recipe, Shipment(whole.files, dropped, pages), product.splits)
-    _remember(kiln, recipe, whole, product.parts, reports_folder(kiln.workspace, pages).name)
+        shipment = Shipment(whole.files, dropped, pages)
+        summary = deliver(kiln, recipe, shipment, product.splits)
+        versions = _save_trails(kiln, recipe, whole, product.parts)
+        _record(kiln, recipe, shipment, summary, versions)
     return summary
 
 
@@ -99,18 +103,30 @@ def gather_evidence(kiln: Kiln, recipe: Recipe, corpus: Corpus, trail: Trail, ki
     return evidence_of(trail, getattr(recipe, "max_tokens", None), written, kiln.build)
 
 
-def _remember(
-    kiln: Kiln, recipe: Recipe, whole: Assembled, parts: Mapping[str, Assembled], reports: str
-) -> None:
-    """For `query`, `why` and `cache gc --superseded`. A curriculum's part can be asked too."""
+def _save_trails(
+    kiln: Kiln, recipe: Recipe, whole: Assembled, parts: Mapping[str, Assembled]
+) -> list[str]:
+    """For `query` and `why`. A curriculum's part can be asked too. Returns their names."""
     workspace = kiln.workspace
     dropped = recipe.dropped_output and Destination(recipe.dropped_output, 0, workspace).address
     trails = {version_of(each.files): [each.trail] for each in parts.values()}
     trails[version_of(whole.files)] = [each.trail for each in parts.values()]
     for version, later in trails.items():
         remember_run(workspace, version, whole.trail.followed_by(later), dropped)
-    address = Destination(recipe.output, recipe.keep_versions, workspace).address
-    LatestRun.of(workspace, address, kiln.inputs, *trails, reports).save(workspace)
+    return list(trails)
+
+
+def _record(
+    kiln: Kiln, recipe: Recipe, shipment: Shipment, summary: Summary, trails: list[str]
+) -> None:
+    """For the output's next run, and for `cache gc --superseded`."""
+    workspace, reports = kiln.workspace, reports_folder(kiln.workspace, shipment.full_reports).name
+    destination = Destination(recipe.output, recipe.keep_versions, workspace)
+    run = LatestRun.of(workspace, destination.address, kiln.inputs, *trails, reports)
+    notes = run.notes(version_of(shipment.files), reports)
+    result = result_to_repeat(kiln, shipment, summary, run.entries, notes)
+    run = replace(run, recipe=digest_json(recipe.shaping()), result=result)
+    supersede(workspace, run, keeps_versions=destination.is_versioned)
 
 
 def _description(

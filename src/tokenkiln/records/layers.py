@@ -7,7 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from tokenkiln.records.ledger import BAD_ROW, VERDICTS, Ledger, dropped_indexes, verdicts_of
+from tokenkiln.records.ledger import (
+    BAD_ROW,
+    VERDICTS,
+    Ledger,
+    dropped_indexes,
+    is_among,
+    verdicts_of,
+)
 from tokenkiln.records.ragged import Array
 from tokenkiln.records.shards import Shard
 from tokenkiln.records.views import GROUP, Overlay, View
@@ -127,4 +134,4 @@ def _changed(entry: Entry, after: View) -> Array:
     if _CHANGED not in entry.checksums:
         return np.empty(0, np.int64)
     indexes = np.fromfile(entry.path / _CHANGED, np.int64)
-    return indexes[~np.isin(indexes, dropped_indexes(after.verdicts))]
+    return indexes[~is_among(indexes, dropped_indexes(after.verdicts))]

@@ -41,7 +41,7 @@ class Ledger:
 
     def drop_all(self, indexes: Array, reason: str) -> None:
         """Those that have a verdict already keep it."""
-        for index in indexes[~np.isin(indexes, self._indexes)].tolist():
+        for index in indexes[~is_among(indexes, np.array(self._indexes, np.int64))].tolist():
             self.drop(index, reason)
 
     def reject(self, index: int, reason: Exception | str) -> None:
@@ -84,8 +84,16 @@ class Ledger:
         return {"read": self.read, "dropped": dict(self.dropped), "reasons": list(self._code_of)}
 
 
+def is_among(indexes: Array, others: Array) -> Array:
+    """`np.isin`, which has a high fixed cost."""
+    if not len(others):
+        return np.zeros(len(indexes), bool)
+    ordered = np.sort(others)
+    return np.asarray(ordered[ordered[:-1].searchsorted(indexes)] == indexes)
+
+
 def dropped_indexes(verdicts: Iterable[FileRef]) -> Array:
-    return np.concatenate([np.empty(0, np.int64), *(np.fromfile(f.path, "<i8") for f in verdicts)])
+    return np.frombuffer(bytearray().join(file.path.read_bytes() for file in verdicts), "<i8")
 
 
 def verdicts_of(entry: Entry, earlier: Iterable[FileRef] = ()) -> dict[str, Array]:
@@ -93,9 +101,9 @@ def verdicts_of(entry: Entry, earlier: Iterable[FileRef] = ()) -> dict[str, Arra
     if VERDICTS not in entry.checksums:
         return {}
     indexes = dropped_indexes([entry.file(VERDICTS)])
-    codes = np.fromfile(entry.path / _REASONS, np.uint32)
-    is_new = ~np.isin(indexes, dropped_indexes(earlier))
-    found = {name: indexes[is_new & (codes == n)] for n, name in enumerate(entry.facts["reasons"])}
+    is_new, reasons = ~is_among(indexes, dropped_indexes(earlier)), entry.facts["reasons"]
+    codes = np.fromfile(entry.path / _REASONS, np.uint32) if reasons[1:] else 0
+    found = {name: indexes[is_new & (codes == n)] for n, name in enumerate(reasons)}
     return {reason: dropped for reason, dropped in found.items() if len(dropped)}
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from tokenkiln.records.ledger import dropped_indexes
+from tokenkiln.records.ledger import dropped_indexes, is_among
 from tokenkiln.records.paths import with_outer
 from tokenkiln.records.ragged import Array
 from tokenkiln.records.rows import Row
@@ -95,9 +95,9 @@ class View:
     def indexes(self) -> Array:
         """Of the rows that are left, in a view that has been scanned."""
         assert self.readable
-        good = np.fromfile(self.readable.path, np.int64)
+        good = np.frombuffer(self.readable.path.read_bytes(), np.int64)
         good = good[slice(*np.searchsorted(good, self.window))]
-        return good[~np.isin(good, dropped_indexes(self.verdicts))]
+        return good[~is_among(good, dropped_indexes(self.verdicts))]
 
     def divided_at(self, index: int) -> tuple["View", "View"]:
         def part(*window: int) -> View:

@@ -4,7 +4,7 @@ import math
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from tokenkiln.store.bucket import Stored
@@ -62,6 +62,11 @@ class BucketSweeper:
                 math.inf, math.inf, dry_run
             )  # killed runs' drafts
         return swept
+
+    def free(self, names: Iterable[str]) -> list[str]:
+        """Remove these entries, each STAGE/KEY. Returns those that a live run may need."""
+        wanted, (_, evict, _) = set(names), self._begin(dry_run=False)
+        return [item.name for item in self.entries() if item.name in wanted and not evict(item)]
 
     def _begin(self, dry_run: bool) -> tuple[float, Callable[[Item], bool], list[Item]]:
         """The server's time, how to evict, and what killed runs left, which this clears."""

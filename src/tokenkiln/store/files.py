@@ -11,6 +11,7 @@ import orjson
 import xxhash
 
 BLOCK_BYTES = 2**20
+_HASHED_BYTES = 2**16  # which stay in the processor's cache, and cost a small file little
 UNKEYED = {"keyed": False}
 """Metadata for a dataclass field that says where a thing is, not what it is."""
 
@@ -25,6 +26,10 @@ class FileRef:
 
     def cache_identity(self) -> str:
         return self.digest
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Several times as quick as a frozen dataclass's own way."""
+        return FileRef, (self.path, self.size, self.digest)
 
 
 @dataclass(frozen=True)
@@ -69,11 +74,11 @@ def digest_json(value: Any) -> str:
 
 
 def hash_file(path: Path) -> FileRef:
-    hasher, size, buffer = xxhash.xxh3_128(), 0, memoryview(bytearray(BLOCK_BYTES))
+    hasher, size = xxhash.xxh3_128(), 0
     with path.open("rb", buffering=0) as file:
-        while count := file.readinto(buffer):
-            hasher.update(buffer[:count])
-            size += count
+        while block := file.read(_HASHED_BYTES):
+            hasher.update(block)
+            size += len(block)
     return FileRef(path, size, hasher.hexdigest())
 
 
@@ -81,14 +86,18 @@ def stamp(path: Path) -> str:
     """Changes with every write to the file: unlike mtime, ctime can't be set back."""
     if isinstance(path, RangedPath):
         return ""
-    status = path.stat()
+    return stamp_of(path.stat())
+
+
+def stamp_of(status: os.stat_result) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
 
 
 def files_under(folder: Path) -> dict[str, Path]:
     """Every file below a folder, by sorted relative name."""
-    found = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
-    return dict(sorted((path.relative_to(folder).as_posix(), path) for path in found))
+    root = os.path.join(folder, "")
+    found = (os.path.join(parent, name) for parent, _, names in os.walk(root) for name in names)
+    return {path[len(root) :]: Path(path) for path in sorted(found)}
 
 
 def write_json(path: Path, value: Any) -> None:

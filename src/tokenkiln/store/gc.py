@@ -73,6 +73,11 @@ class FolderSweeper:
             forget_runs(workspace, begun, used)
         return swept
 
+    def free(self, names: Iterable[str]) -> list[str]:
+        """Remove these entries, each STAGE/KEY. Returns those that a live run may need."""
+        found = ((name, measure(self.workspace.root / "cache" / name)) for name in _entries(names))
+        return [name for name, item in found if item and not _evict(self.workspace, item)]
+
     def _clear_dead_runs(self, dry_run: bool) -> Iterator[Item]:
         """A dead run's marker names its output, beside which a half-copied draft may lie."""
         for marker in _run_markers(self.workspace):
@@ -89,6 +94,11 @@ class FolderSweeper:
 
 def _ours(folder: Path) -> list[Path]:
     return [path for path in folder.glob("*") if _OUR_NAME.fullmatch(path.name)]
+
+
+def _entries(names: Iterable[str]) -> Iterator[str]:
+    """A damaged list must lead nowhere else."""
+    return (name for name in names if re.fullmatch(r"[^/.][^/]*/[0-9a-f]{32}", name))
 
 
 def _run_markers(workspace: Workspace) -> list[Path]:

@@ -5,15 +5,17 @@ import re
 import socket
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
 from tokenkiln.store.answer_files import STAGE as ANSWERS
 from tokenkiln.store.bucket import is_bucket
+from tokenkiln.store.chains import Link
 from tokenkiln.store.files import digest_bytes, digest_json, read_json, remove, write_json
+from tokenkiln.store.keys import is_built_in
 from tokenkiln.store.notes import Notes
 from tokenkiln.store.stages import Job
 from tokenkiln.store.workspace import Workspace
@@ -23,6 +25,13 @@ _LOAD, _NAMES = "load", "file names"
 _OUR_NAME = re.compile(r"[0-9a-f]{32}(\.settings)?")
 
 
+class Beginning(NamedTuple):
+    """A run when its steps were prepared and its sources loaded."""
+
+    digest: str
+    outside: int
+
+
 class Inputs:
     """For each stage, the digests that each of its arguments had. It never decides a cache hit."""
 
@@ -30,19 +39,34 @@ class Inputs:
         self._seen: dict[str, dict[str, set[str]]] = {}
         self.keys: set[str] = set()
         """Of the jobs that were noted."""
+        self.entries: set[str] = set()
+        """STAGE/KEY of those that run no model and no user's code."""
+        self.outside = 0
+        """Grows whenever the run reads something that is neither an entry nor our own code."""
+        self.beginning: Beginning | None = None
         self.requests: set[tuple[Path, int]] = set()
         """The files of requests to LLMs, each with the number of its model."""
 
     def note(self, jobs: Iterable[Job]) -> None:
         for job in jobs:
-            self.keys.add(job.key)
+            self.note_links([Link.of(job, was_built=False)])
+            self.outside += job.name == _LOAD or not is_built_in(job.stage.function)
             if job.name == ANSWERS:
                 self.requests.add((job.arguments["requests"].path, job.arguments["answers"].model))
-            arguments = self._seen.setdefault(job.name, {})
-            for name, digest in job.inputs.items():
-                arguments.setdefault(name, set()).add(digest)
             if job.name == _LOAD and "files" in job.arguments:
-                arguments.setdefault(_NAMES, set()).update(f.name for f in job.arguments["files"])
+                names = self._seen[_LOAD].setdefault(_NAMES, set())
+                names.update(file.name for file in job.arguments["files"])
+
+    def note_links(self, links: Iterable[Link]) -> None:
+        for link in links:
+            self.keys.add(link.key)
+            if link.cost == "outside":
+                self.outside += 1
+            else:
+                self.entries.add(f"{link.name}/{link.key}")
+            arguments = self._seen.setdefault(link.name, {})
+            for name, digest in link.inputs.items():
+                arguments.setdefault(name, set()).add(digest)
 
     @property
     def file_names(self) -> set[str]:
@@ -103,6 +127,12 @@ def read_trail(workspace: Workspace, version: str) -> bytes:
     return Notes(workspace, _TRAILS).read(version)
 
 
+def forget_trails(workspace: Workspace, versions: set[str]) -> None:
+    trails = Notes(workspace, _TRAILS)
+    for version in versions.intersection(trails.times()):
+        trails.delete(version)
+
+
 @dataclass(frozen=True)
 class LatestRun:
     """What the last run that published an output used, which `cache gc --superseded` keeps."""
@@ -113,15 +143,35 @@ class LatestRun:
     requests: list[tuple[str, int]]
     """As `Inputs` has them, from the workspace's root."""
     machine: str = field(default_factory=socket.gethostname)
+    recipe: str = ""
+    """Its digest. A later run of the same one is a refresh."""
+    entries: list[str] = field(default_factory=list)
+    """As `Inputs` has them. A refresh frees those that it no longer uses."""
+    result: dict[str, Any] | None = None
+    """What a run that begins in the same way may return at once."""
 
     @classmethod
     def of(cls, workspace: Workspace, output: str, inputs: Inputs, *names: str) -> "LatestRun":
         requests = [(str(path.relative_to(workspace.root)), n) for path, n in inputs.requests]
-        return cls(output, sorted({*inputs.keys, *names}), sorted(requests))
+        used = sorted({*inputs.keys, *names})
+        return cls(output, used, sorted(requests), entries=sorted(inputs.entries))
+
+    @classmethod
+    def load(cls, workspace: Workspace, output: str) -> "LatestRun | None":
+        with suppress(ValueError, TypeError):
+            return cls(
+                **orjson.loads(Notes(workspace, _LATEST).read(_path(workspace, output).name))
+            )
+        return None
+
+    def notes(self, version: str, reports: str) -> list[str]:
+        """What it left beside its entries and this record, from the workspace's root."""
+        inputs = f"history/{digest_bytes(os.fsencode(self.output))}"
+        return [inputs, f"{inputs}.settings", f"{_TRAILS}/{version}", f"reports/{reports}"]
 
     def save(self, workspace: Workspace) -> None:
         name = _path(workspace, self.output).name
-        Notes(workspace, _LATEST).write(name, orjson.dumps(asdict(self)))
+        Notes(workspace, _LATEST).write(name, orjson.dumps(self))
 
     @property
     def is_deleted(self) -> bool:

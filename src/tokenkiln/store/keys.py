@@ -3,8 +3,8 @@
 import dataclasses
 import math
 import unicodedata
-from collections.abc import Iterable, Mapping
-from functools import cache
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, lru_cache
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any, ClassVar
 
@@ -24,25 +24,39 @@ def identity(value: Any) -> Any:
     """JSON with classes' names but no module path. A bare path is refused: use a FileRef."""
     if value is None or isinstance(value, str):
         return value
-    if isinstance(value, int | float):
-        return value if abs(value) < 2**63 and not math.isnan(value) else {"number": repr(value)}
-    if hasattr(value, "cache_identity"):
-        return identity(value.cache_identity())
-    if isinstance(value, list | tuple):
-        return [identity(item) for item in value]
-    if isinstance(value, Mapping):
-        return {"pairs": [[identity(key), identity(item)] for key, item in value.items()]}
-    if dataclasses.is_dataclass(value):
-        names = [each.name for each in dataclasses.fields(value) if each.metadata.get("keyed", 1)]
-    elif isinstance(value, BaseModel):
-        names = list(type(value).model_fields)
+    return _identifier(type(value))(value)
+
+
+def is_built_in(code: Any) -> bool:
+    """Whether a class or a function is ours, and not a plug-in's."""
+    return bool(code.__module__.startswith("tokenkiln."))
+
+
+@lru_cache(maxsize=1024)
+def _identifier(kind: type[Any]) -> Callable[[Any], Any]:
+    """Chosen once for a class, since a large run has millions of values in its keys."""
+    if issubclass(kind, int | float):
+        return lambda n: n if abs(n) < 2**63 and not math.isnan(n) else {"number": repr(n)}
+    if hasattr(kind, "cache_identity"):
+        return lambda value: identity(value.cache_identity())
+    if issubclass(kind, list | tuple):
+        return lambda items: list(map(identity, items))
+    if issubclass(kind, Mapping):
+        return lambda pairs: {"pairs": [[identity(k), identity(v)] for k, v in pairs.items()]}
+    if dataclasses.is_dataclass(kind):
+        names = [each.name for each in dataclasses.fields(kind) if each.metadata.get("keyed", 1)]
+    elif issubclass(kind, BaseModel):
+        names = list(kind.model_fields)
     else:
-        raise TypeError(f"A {type(value).__name__} can't be part of a cache key.")
-    fields = {name: identity(getattr(value, name)) for name in names}
-    code = (
-        [value.version, library_versions(value.libraries)] if isinstance(value, Versioned) else []
-    )
-    return {"class": [type(value).__qualname__, *code], "fields": fields}
+        raise TypeError(f"A {kind.__name__} can't be part of a cache key.")
+    is_versioned = issubclass(kind, Versioned)
+
+    def of_fields(value: Any) -> Any:
+        code = [value.version, library_versions(value.libraries)] if is_versioned else []
+        fields = {name: identity(getattr(value, name)) for name in names}
+        return {"class": [kind.__qualname__, *code], "fields": fields}
+
+    return of_fields
 
 
 def library_versions(names: Iterable[str]) -> dict[str, str | None]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import BinaryIO
 
 
 @contextmanager
@@ -14,10 +15,9 @@ def locked(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[N
 
     An exclusive holder removes the file as it leaves, so that locks don't pile up.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
     mode = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
     while True:
-        with path.open("a+b") as file:
+        with _opened(path) as file:
             fcntl.flock(file, mode)
             if not _is_at(file.fileno(), path):
                 continue  # the holder before us removed it
@@ -27,6 +27,14 @@ def locked(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[N
                 if not shared:
                     path.unlink(missing_ok=True)
             return
+
+
+def _opened(path: Path) -> BinaryIO:
+    try:
+        return path.open("a+b", buffering=0)
+    except (FileNotFoundError, NotADirectoryError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path.open("a+b", buffering=0)
 
 
 def is_held(path: Path) -> bool:

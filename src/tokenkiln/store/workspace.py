@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from tokenkiln.store.files import (
     read_json,
     remove,
     stamp,
+    stamp_of,
     write_json,
 )
 from tokenkiln.store.locks import is_held, locked
@@ -68,7 +69,7 @@ class Workspace:
 
     root: Path
 
-    @property
+    @cached_property
     def sweep_lock(self) -> Path:
         """Makes marking an entry as used, and removing an unused one, exclude each other."""
         return self.root / "sweep.lock"
@@ -109,12 +110,13 @@ class Workspace:
                     remove(path / name)
 
     def entry_path(self, job: Job) -> Path:
-        return self.root / "cache" / job.name / job.key
+        return self.root.joinpath("cache", job.name, job.key)
 
     def lookup(self, job: Job) -> Entry | None:
         """The job's entry, if it is there and undamaged."""
         path = self.entry_path(job)
-        record = read_json(path / RECORD)
+        if not (record := read_json(path / RECORD)):
+            return None
         try:
             entry = entry_at(path, record["facts"], record["checksums"])
             if entry.digest != record["digest"] or record["key"] != job.key:
@@ -137,12 +139,15 @@ class Workspace:
     def build(self, job: Job) -> Entry:
         """The job's entry: found, or else built in a staging folder and renamed into place."""
         job.check_key()
-        with locked(self.root / "locks" / job.key):
+        with locked(self.root.joinpath("locks", job.key)):
             if found := self.lookup(job):
                 return found
-            draft = self.root / "staging" / job.key
-            remove(draft)
-            draft.mkdir(parents=True)
+            draft = self.root.joinpath("staging", job.key)
+            try:
+                draft.mkdir(parents=True)
+            except FileExistsError:  # a killed run's
+                remove(draft)
+                draft.mkdir()
             try:
                 facts = orjson.loads(orjson.dumps(job.run(draft)))  # as a later lookup sees them
                 files = {name: hash_file(file) for name, file in files_under(draft).items()}
@@ -151,15 +156,32 @@ class Workspace:
                 record = {"key": job.key, "digest": entry.digest, "inputs": job.inputs}
                 return self._commit(job, entry, record | {"facts": facts, "checksums": checksums})
             finally:
-                remove(draft)
+                if os.path.lexists(str(draft)):
+                    remove(draft)
 
     def _commit(self, job: Job, draft: Entry, record: dict[str, Any]) -> Entry:
         path = self.entry_path(job)
-        write_json(draft.path / RECORD, record | _check_of(draft))
-        remove(path)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.path.rename(path)
+        content = orjson.dumps(record | _check_of(draft), option=orjson.OPT_INDENT_2)
+        (draft.path / RECORD).write_bytes(content)
+        try:
+            os.rename(draft.path, path)
+        except OSError:  # it is the stage's first, or a damaged one is in the way
+            remove(path)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            os.rename(draft.path, path)
         return replace(draft, path=path)
+
+    def mark_used(self, names: Sequence[str]) -> str:
+        """Entries and notes, from the root. The digest differs once a file of one has changed."""
+        stamps = []
+        with locked(self.sweep_lock, shared=True):
+            for path in (f"{self.root}/{name}" for name in names):
+                try:
+                    os.utime(path)
+                    stamps += sorted(_stamps_under(path))
+                except OSError:
+                    stamps.append(path)
+        return digest_json(stamps)
 
     def file(self, path: Path) -> FileRef:
         """A file's digest, read again unless its size, mtime, ctime and inode are all unchanged."""
@@ -210,16 +232,29 @@ def _received(path: Path, digest: str, content: bytes) -> Entry:
     return Entry(path, digest, facts, {name: tuple(pair) for name, pair in checksums.items()})
 
 
+def _stamps_under(path: str) -> Iterator[str]:
+    try:
+        with os.scandir(path) as found:
+            for each in found:
+                yield from _stamps_under(each.path) if each.is_dir() else [stamp_of(each.stat())]
+    except NotADirectoryError:  # marking a file as used changes its stamp
+        yield hash_file(Path(path)).digest
+
+
+def _statuses(entry: Entry) -> list[os.stat_result]:
+    return [os.stat(f"{entry.path}/{name}") for name in entry.checksums]
+
+
 def _check_of(entry: Entry) -> dict[str, Any]:
-    paths = [entry.path / name for name in entry.checksums]
-    newest = max((path.stat().st_ctime for path in paths), default=0)
+    statuses = _statuses(entry)
+    newest = max((status.st_ctime for status in statuses), default=0)
     on_disk = time.time() - newest > _WRITEBACK_SECONDS
-    return {"stamps": [stamp(path) for path in paths], "boot": None if on_disk else _boot_id()}
+    return {"stamps": list(map(stamp_of, statuses)), "boot": None if on_disk else _boot_id()}
 
 
 def _still_checked(entry: Entry, record: dict[str, Any]) -> bool:
     """Entries aren't fsynced, so a check made soon after writing holds only until a reboot."""
-    stamps = [stamp(entry.path / name) for name in entry.checksums]
+    stamps = list(map(stamp_of, _statuses(entry)))
     return record["stamps"] == stamps and record["boot"] in (None, _boot_id())
 
 

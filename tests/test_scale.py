@@ -1,0 +1,122 @@
+"""A refresh frees what it supersedes, and a large run that is unchanged looks no job up."""
+
+import pytest
+
+from tests.support import data_files, documents, write_jsonl
+from tokenkiln.store.files import remove
+from tokenkiln.store.locks import locked
+from tokenkiln.store.workspace import Workspace
+from tokenkiln.tasks.publish import unchanged
+
+TEXTS = documents(120, words=60)
+
+
+def built(summary):
+    return {name for name, counts in summary.stages.items() if counts.built} - {"find tokenizer"}
+
+
+def entries(direct):
+    return {stage.name: len(list(stage.iterdir())) for stage in direct.workspace.glob("cache/*")}
+
+
+@pytest.fixture
+def recipe(direct, tiny_tokenizer):
+    write_jsonl(direct.folder / "a.jsonl", TEXTS)
+    steps = ["normalize", {"measure": "characters"}, {"keep": {"characters": {"min": 9}}}, "dedup"]
+    return {"sources": ["a.jsonl"], "tokenizer": tiny_tokenizer, "steps": steps} | {
+        "shard_bytes": 20_000
+    }
+
+
+def refresh(direct, recipe, night):
+    write_jsonl(direct.folder / "a.jsonl", [*TEXTS, f"The news of night {night}."])
+    return direct.call(**recipe)
+
+
+def test_refreshes_leave_only_what_the_last_one_uses(direct, recipe):
+    refresh(direct, recipe, 0)
+    first = entries(direct)
+    for night in (1, 2):
+        assert refresh(direct, recipe, night).stages["tokenize"].built == 1
+    assert entries(direct) == first and len(list(direct.workspace.glob("trails/*"))) == 1
+    assert not built(direct.call(**recipe))
+
+
+def test_a_refresh_spares_what_another_output_uses(direct, recipe):
+    direct.call(**recipe)
+    direct.call(**recipe, output="other")
+    refresh(direct, recipe, 1)
+    write_jsonl(direct.folder / "a.jsonl", TEXTS)
+    assert not built(direct.call(**recipe, output="other"))
+
+
+def test_what_a_live_run_may_need_goes_with_a_later_refresh(direct, recipe):
+    with locked(direct.workspace / "runs" / ("0" * 32)):
+        direct.call(**recipe)
+        refresh(direct, recipe, 1)
+    assert entries(direct)["shuffle"] == 2
+    refresh(direct, recipe, 2)
+    assert entries(direct)["shuffle"] == 1
+
+
+def test_an_edit_of_the_recipe_frees_nothing(direct, recipe):
+    direct.call(**recipe)
+    direct.call(**recipe, seed=7)
+    assert built(direct.call(**recipe)) == {"publish"}
+
+
+@pytest.fixture
+def looked_up(monkeypatch):
+    names, lookup = [], Workspace.lookup
+    monkeypatch.setattr(unchanged, "MANY_SHARDS", 1)
+    monkeypatch.setattr(Workspace, "lookup", lambda w, job: names.append(job.name) or lookup(w, job))
+    return names
+
+
+@pytest.mark.parametrize("flow", ["pretrain", "curate"])
+def test_an_unchanged_run_looks_up_only_its_inputs(direct, recipe, looked_up, monkeypatch, flow):
+    recipe |= {"flow": flow, "dropped_output": "dropped"}
+    if flow == "curate":
+        del recipe["tokenizer"]
+    direct.call(**recipe)
+    looked_up.clear()
+    quick = direct.call(**recipe)
+    assert set(looked_up) <= {"tokenizer", "load"}
+    monkeypatch.setattr(unchanged, "MANY_SHARDS", 1000)
+    assert quick == direct.call(**recipe)
+
+
+def damage(path):
+    path.write_bytes(path.read_bytes()[::-1])
+
+
+CHANGES = {
+    "tokenize": lambda direct: damage(direct.entries("tokenize")[0] / "tokens.bin"),
+    "measure": lambda direct: remove(direct.entries("measure")[0]),
+    "publish": lambda direct: damage(direct.out / "train" / "tokens-00000.npy"),
+    "load": lambda direct: write_jsonl(direct.folder / "a.jsonl", TEXTS[::-1]),
+}
+
+
+@pytest.mark.parametrize("stage", CHANGES)
+def test_a_change_to_an_entry_the_output_or_a_source_is_found(direct, recipe, looked_up, stage):
+    direct.call(**recipe)
+    before = data_files(direct.out)
+    CHANGES[stage](direct)
+    assert stage in built(direct.call(**recipe))
+    assert stage == "load" or data_files(direct.out) == before
+
+
+def test_a_file_that_a_step_reads_is_never_taken_as_unchanged(direct, looked_up):
+    (direct.folder / "mine.py").write_text(
+        "from pathlib import Path\nfrom tokenkiln.steps import annotate\n"
+        "@annotate\ndef tag(row):\n"
+        "    return {'tag': Path(__file__).with_name('tag.txt').read_text()}\n"
+    )
+    for tag in ("one", "two"):
+        (direct.folder / "tag.txt").write_text(tag)
+        assert direct.curate(["A kiln."], {"use": "mine.py:tag"})[0]["tag"] == tag
+    for held_out, kept in ((TEXTS[0], TEXTS[1]), (TEXTS[1], TEXTS[0])):
+        write_jsonl(direct.folder / "test.jsonl", [held_out])
+        rows = direct.curate(TEXTS[:2], {"decontaminate": ["test.jsonl"]})
+        assert [row["text"] for row in rows] == [kept]

@@ -11,6 +11,8 @@ from contextlib import suppress
 
 import numpy as np
 import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests import web_pages
@@ -18,7 +20,6 @@ from tests.chat_support import chat
 from tests.service_kit import is_gone
 from tests.support import ROOT, documents, read_jsonl, wait_for, write_jsonl
 from tokenkiln import DataError, RecipeError
-from tokenkiln.base.errors import TokenkilnError
 from tokenkiln.output import atomic_swap as swapping
 from tokenkiln.store.files import files_under
 from tokenkiln.translation.number_check import changed_figure
@@ -185,7 +186,7 @@ def test_the_changelog_begins_with_this_version():
             },
             "field",
         ),
-        ({"main.py": "import numpy", "README.md": "# A", "requirements.txt": "numpy"}, "include"),
+        ({"main.py": "import numpy", "README.md": "# A", "words.txt": "numpy"}, "include"),
         ({"a.md": "# A", "index.csv": "file,title\na.md,A"}, "include"),
         ({"a.txt": "It was dark. We left.\n\nThe end came soon.\n"}, "text_unit"),
     ],
@@ -398,3 +399,45 @@ def test_unpacking_a_body_stops_at_the_limit(direct):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(rows) == 1 and peak < 2**28
+
+
+@pytest.mark.parametrize(
+    ("secret", "step"), [("Heron", {"replace": {"Heron": "X"}}), ("ann@example.org", "redact")]
+)
+def test_removed_text_is_in_no_columns_name_and_no_binary_value(direct, secret, step):
+    table = pa.table({"text": ["A kiln"], f"by {secret}": [2], "raw": [f"to {secret}".encode()]})
+    pq.write_table(table, direct.folder / "a.parquet")
+    direct.call(flow="curate", sources=["a.parquet"], steps=[step])
+    [row] = pq.read_table(direct.out / "train").to_pylist()
+    assert secret not in repr(row) and list(row.values())[:2] == ["A kiln", 2]
+    assert row["raw"].startswith(b"to ")
+
+
+def test_replace_reaches_a_number_and_leaves_the_texts_column_its_name(direct):
+    rows = [{"text": "a text", "customer": 47110, "meta": {"ids": [47110, 7]}}]
+    assert direct.curate(rows, replace={"47110": "ID", "text": "word"}) == [
+        {"text": "a word", "customer": "ID", "meta": {"ids": ["ID", 7]}}
+    ]
+
+
+def test_a_label_that_is_null_through_a_file_is_no_verdict_for_training(direct, tiny_tokenizer):
+    write_jsonl(direct.folder / "a.jsonl", [{"prompt": "A?", "response": "Yes", "label": True}])
+    write_jsonl(direct.folder / "b.jsonl", [{"prompt": "B?", "response": "No", "label": None}])
+    recipe = {"flow": "sft", "tokenizer": tiny_tokenizer, "chat_template": "chatml"}
+    assert direct.call(sources=["*.jsonl"], **recipe).records.dropped == {"unlabelled": 1}
+
+
+def test_a_projects_list_of_packages_is_no_corpus(direct):
+    (folder := direct.folder / "project").mkdir()
+    (folder / "README.md").write_text("# Kilns")
+    (folder / "requirements.txt").write_text("numpy\ntorch\n")
+    with pytest.raises(RecipeError, match="no data file"):
+        direct.curate("project")
+
+
+@pytest.mark.parametrize(
+    ("translation", "fault"),
+    [("Es hat 5 Grad", "number_changed"), ("Es hat −5 Grad", None), ("Es hat minus 5 Grad", None)],
+)
+def test_a_translation_keeps_a_numbers_sign(translation, fault):
+    assert changed_figure("It is -5 degrees", translation) == fault

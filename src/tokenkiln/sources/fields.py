@@ -35,6 +35,8 @@ def survey_columns(rows: Iterable[Row], *, untyped: bool) -> dict[str, Holds]:
     columns = {name: widest(kinds) for name, kinds in found.items()}
     if number + 1 >= SURVEYED_ROWS:  # a column that is empty so far may hold the text later
         columns |= {name: "nested" for name, kinds in found.items() if not kinds}
+    empty = (name for name, kinds in found.items() if not kinds)
+    columns |= {name: "verdicts" for name in empty if name.strip().lower() in VERDICTS}
     if is_envelope:  # {"version": "1.0", "data": [...]} is no corpus of one "1.0"
         others = (k for k, v in columns.items() if v == "text" and k.lower() not in TEXT_FIELDS)
         columns |= dict.fromkeys(others, "other")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -137,6 +138,9 @@ def _every_string(value: Any, change: Callable[[str], str]) -> Any:
                 name = f"{name} {len(changed) + 1}"
             changed[name] = _every_string(inner, change)
         return changed
+    if isinstance(value, bytes):
+        with suppress(UnicodeDecodeError):
+            return change(value.decode()).encode()
     if not isinstance(value, str):
         return value
     return _in_json(value, change) if _is_json(value) else change(value)

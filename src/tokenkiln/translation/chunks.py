@@ -53,7 +53,7 @@ def first_requests(out: Path, chunk: Shard, setup: LlmSetup) -> Facts:
     return {}
 
 
-@stage("translate", version=4, cost="outside", libraries=_LIBRARIES)
+@stage("translate", version=5, cost="outside", libraries=_LIBRARIES)
 def translate_chunk(out: Path, chunk: Shard, setup: Setup | LlmSetup) -> Facts:
     """For each row, a line with its translations and its flags."""
     rows: list[list[str]] = [orjson.loads(line) for line in chunk.read().splitlines()]

@@ -12,6 +12,11 @@ from typing import Any
 _STAND_IN = re.compile(r"(?i)X ?\d+ ?X")
 _DIGITS = re.compile(r"\d+")
 _DECIMAL = re.compile(r"(?<![\d.,])(\d+)[.,](\d+)(?![.,]?\d)")
+_NEGATIVE = re.compile(r"(?<=[ (=])[-−](\d+)")  # not a range's dash, or a list's
+_AFTER_DASH = re.compile(r"[-−–—] ?(\d+)")
+_MINUS = re.compile(
+    r"(?i)m[iíe]+n[uo]|moins|negat|минус|мінус|零下|负|負|マイナス|영하|마이너스|سالب"
+)
 _MARKS = ",.'’٬"
 _NUMBER = (
     r"(?<!\d)(?: (?P<date>\d+(?:\.\d+){{2,}}(?<!\.\d\d\d)(?!\d))"
@@ -90,6 +95,9 @@ def changed_figure(source: str, translation: str, language: str = "") -> str | N
         for first in _READINGS
         for second in _READINGS
     ):
+        return "number_changed"
+    lost_sign = set(_NEGATIVE.findall(source)) - set(_AFTER_DASH.findall(translation))
+    if lost_sign.intersection(_DIGITS.findall(translation)) and not _MINUS.search(translation):
         return "number_changed"
     return "unit_changed" if _changes_unit(source, translation) else None
 

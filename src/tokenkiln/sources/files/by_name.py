@@ -19,7 +19,7 @@ _COMPRESSION = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd)$")
 _PAGE_RANGE = re.compile(r"-p[0-9]+p[0-9]+$")  # as in pages-articles1.xml-p1p41242.bz2
 _README = re.compile(r"(?i)(readme|licen[cs]e)(\.\w+)?")
 _DESCRIBES_A_FOLDER = re.compile(
-    r"(?i)dataset_infos?\.json"
+    r"(?i)dataset_infos?\.json|(requirements([-_]\w+)?|constraints|cmakelists|robots)\.txt"
     r"|dump(status|runinfo|specialfiles)\.\w+|.*-(multistream-index|md5sums|sha1sums|rss\.xml).*"
 )
 # Hidden files, Excel's locks, and what Spark and Hadoop leave beside their data.

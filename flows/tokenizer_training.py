@@ -84,6 +84,8 @@ class TrainTokenizerRecipe(Recipe):
             )
         if any(source.repeat > 1 for source in self.sources):
             raise ValueError("sources: a sample takes each text once. Use `weight`, not `repeat`.")
+        if any(s.test_fraction is not None or s.validation_fraction for s in self.sources):
+            raise ValueError("sources: this flow takes only the recipe's `test_fraction`.")
         if len({source.weight is None for source in self.sources}) > 1:
             raise ValueError("sources: give a `weight` to every source, or to none.")
         return self

@@ -181,7 +181,7 @@ def order_chats(kiln: Kiln, corpus: Corpus, encoding: ChatEncoding) -> Chats:
     kiln.account.warnings += chat_warnings(
         kiln.account.details["chat"], kiln.account.counts.dropped
     )
-    if recipe.test_fraction:
+    if recipe.held_out_splits:
         shards = _with_continuations(kiln, shards)
     needs = frozenset(name for of_shard in facts for name in of_shard["needs"])
     shuffle = shuffle_records(kiln, recipe, corpus, shards)

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 
-from tokenkiln.base.errors import DataError
+from tokenkiln.mixture.splits import TableGroups
 from tokenkiln.recipes.token_flows import TokenRecipe
 from tokenkiln.records.account import SourceSize
 from tokenkiln.records.external_sort import EncodedShard, Ordering, count, shuffle, sort
-from tokenkiln.records.hashing import TEST_SIDE
+from tokenkiln.records.hashing import TRAIN, UPPER_HALF
 from tokenkiln.records.spans import Span
 from tokenkiln.records.tables import Table
 from tokenkiln.sources.corpus import Corpus
@@ -18,9 +18,20 @@ from tokenkiln.steps.dedup.pairs import part_count
 from tokenkiln.store.workspace import Entry
 from tokenkiln.tasks.engine.intermediates import Transients
 from tokenkiln.tasks.engine.kiln import Kiln
-from tokenkiln.tasks.mix import mix_sources
+from tokenkiln.tasks.mix import draw_phases
+from tokenkiln.tasks.splits import check_filled, warn_of_shared_groups
 
 _LEAST_PART_BYTES, _MOST_PART_BYTES, _SLICE_BYTES = 32 * 2**20, 512 * 2**20, 256 * 2**10
+
+
+@dataclass(frozen=True)
+class Sort:
+    """One or two splits that are sorted together."""
+
+    names: tuple[str, ...]
+    """In the output, where a phase's training records go by its name."""
+    ordering: Ordering
+    shards: list[EncodedShard]
 
 
 @dataclass(frozen=True)
@@ -28,9 +39,10 @@ class Shuffle:
     """Each split's records in their final order, and what that order follows from."""
 
     splits: dict[str, Span]
+    """Those for training come first."""
     shards: list[EncodedShard]
     counts: list[Entry]
-    ordering: Ordering
+    sorts: list[Sort]
 
 
 def shuffle_records(
@@ -38,25 +50,38 @@ def shuffle_records(
 ) -> Shuffle:
     counts = _number_copies(kiln, shards)
     kiln.account.sizes = _by_source(recipe, corpus, shards)
-    if recipe.total_tokens or recipe.sources[0].weight:
-        shards = mix_sources(kiln, recipe, corpus.pieces, shards, counts)
-    ordering = Ordering(recipe.seed, recipe.test_fraction)
-    part_bytes = _part_bytes(sum(shard.size for shard in shards))
-    sorts = Transients(kiln)
-    runs = sorts.build_all(
-        sort(group, counts, ordering).about(f"run {number}")
-        for number, group in enumerate(_groups(shards, part_bytes))
+    shards = [
+        replace(shard, fractions=recipe.fractions(piece.source))
+        for piece, shard in zip(corpus.pieces, shards, strict=True)
+    ]
+    warn_of_shared_groups(
+        kiln, [TableGroups(shard.table, shard.verdicts, shard.fractions) for shard in shards]
     )
-    splits = _merge(sorts, list(map(Table, runs)), recipe.test_fraction, part_bytes)
-    for name, span in splits.items():
-        if not len(span):
-            problem = (
-                f"No record falls in the {name} split at `test_fraction` {recipe.test_fraction:g}."
-            )
-            if name == "train":
-                raise DataError(f"{problem} Lower it, or add data.")
-            kiln.account.warnings.append(f"{problem} Raise it, or add data.")
-    return Shuffle(splits, shards, counts, ordering)
+    training = {TRAIN: shards}
+    if recipe.is_mixed:
+        training = draw_phases(kiln, recipe, corpus.pieces, shards, counts)
+    sorts = list(_sorts(recipe, training, shards))
+    spans = {name: span for each in sorts for name, span in _sorted(kiln, each, counts).items()}
+    splits = {name: spans[name] for name in (*training, *recipe.held_out_splits)}
+    check_filled(kiln.account, recipe, {name: len(span) for name, span in splits.items()})
+    return Shuffle(splits, shards, counts, sorts)
+
+
+def _sorts(
+    recipe: TokenRecipe, training: dict[str, list[EncodedShard]], shards: list[EncodedShard]
+) -> Iterator[Sort]:
+    """Each reads its shards again, so splits share one. A phase doesn't, to be cached apart."""
+    held_out = tuple(reversed(recipe.held_out_splits))
+    if recipe.phases:
+        for name, drawn in training.items():
+            taken = [shard for shard in drawn if shard.draw and shard.draw.mean]
+            yield Sort((name,), Ordering(recipe.seed, (TRAIN,)), taken)
+    else:
+        names, held_out = (TRAIN, *held_out[:1]), held_out[1:]
+        yield Sort(names, Ordering(recipe.seed, names), training[TRAIN])
+    if held_out:
+        once = [replace(s, repeat=1) for s in shards if any(map(s.fractions.of, held_out))]
+        yield Sort(held_out, Ordering(recipe.seed, held_out), once or shards[:1])
 
 
 def _number_copies(kiln: Kiln, shards: list[EncodedShard]) -> list[Entry]:
@@ -108,21 +133,25 @@ def _groups(shards: list[EncodedShard], most_bytes: int) -> Iterator[list[Encode
     yield group
 
 
-def _merge(
-    sorts: Transients, runs: list[Table], test_fraction: float, part_bytes: int
-) -> dict[str, Span]:
-    total_bytes = sum(run.entry.size for run in runs)
-    sides = [("train", 0, 1 - test_fraction), ("test", TEST_SIDE, test_fraction)]
+def _sorted(kiln: Kiln, splits: Sort, counts: list[Entry]) -> dict[str, Span]:
+    part_bytes = _part_bytes(sum(shard.size for shard in splits.shards))
+    sorts = Transients(kiln)
+    entries = sorts.build_all(
+        sort(group, counts, splits.ordering).about(f"run {number}")
+        for number, group in enumerate(_groups(splits.shards, part_bytes))
+    )
+    runs, total_bytes = list(map(Table, entries)), sum(entry.size for entry in entries)
     jobs, names = [], []
-    for name, base, share in sides:
-        parts = math.ceil(total_bytes * share / part_bytes)
-        bounds = [base + TEST_SIDE * number // max(parts, 1) for number in range(parts + 1)]
+    for half, (name, split) in enumerate(zip(splits.names, splits.ordering.splits, strict=True)):
+        expected = sum(shard.copy_bytes * shard.fractions.of(split) for shard in splits.shards)
+        parts = max(1, math.ceil((total_bytes if split == TRAIN else expected) / part_bytes))
+        bounds = [UPPER_HALF * half + UPPER_HALF * number // parts for number in range(parts + 1)]
         for number, (first, end) in enumerate(pairwise(bounds)):
             jobs.append(shuffle(runs, first, end - 1).about(f"{name} part {number}"))
             names.append(name)
     tables: dict[str, list[Table]] = {}
     sorts.fill_for(jobs)
-    for name, entry in zip(names, sorts.kiln.build_all(jobs), strict=True):
+    for name, entry in zip(names, kiln.build_all(jobs), strict=True):
         tables.setdefault(name, []).append(Table(entry))
     sorts.release()
     return {name: Span.of(of_split) for name, of_split in tables.items()}

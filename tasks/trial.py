@@ -100,8 +100,9 @@ def _apply_steps(kiln: Kiln, recipe: Recipe) -> None:
 
 def _sampled(recipe: Recipe, rows: int) -> Recipe:
     """Without the settings that only a whole corpus can meet."""
-    whole = {"total_tokens": None, "test_fraction": 0.0, "files_per_split": None}
-    whole_only: dict[str, Any] = {**whole, "dropped_output": None, "max_bad_fraction": 1.0}
+    whole_only: dict[str, Any] = {"test_fraction": 0.0, "validation_fraction": 0.0, "phases": []}
+    whole_only |= dict.fromkeys(["total_tokens", "mix", "files_per_split", "dropped_output"])
+    whole_only["max_bad_fraction"] = 1.0
     changes = {key: value for key, value in whole_only.items() if key in type(recipe).model_fields}
     for key in ("sources", "conversations", "prompts"):
         if key in type(recipe).model_fields:
@@ -113,4 +114,5 @@ def _first_rows(source: Any, rows: int) -> Any:
     if not isinstance(source, Place):  # a curriculum's, with its share
         return source.model_copy(update={"source": _first_rows(source.source, rows)})
     limit = min(getattr(source, "limit", None) or rows, rows)
-    return source.model_copy(update={"limit": limit, "weight": None, "repeat": 1})
+    unset = dict.fromkeys(["weight", "test_fraction", "validation_fraction"])
+    return source.model_copy(update={"limit": limit, "repeat": 1, **unset})

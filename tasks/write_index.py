@@ -1,8 +1,8 @@
 """Writing an output's index: where each record came from, and what steps measured of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import TypeVar
 
 from tokenkiln.chat.encode.packing import PACK_ORDER
@@ -14,9 +14,10 @@ from tokenkiln.output.index import index_name
 from tokenkiln.recipes.common import Recipe
 from tokenkiln.records.external_sort import EncodedShard
 from tokenkiln.records.spans import Span, within
-from tokenkiln.sources.corpus import Corpus
+from tokenkiln.sources.corpus import Corpus, Piece
 from tokenkiln.store.files import FileRef
 from tokenkiln.store.stages import Facts, Job
+from tokenkiln.store.workspace import Entry
 from tokenkiln.tasks.engine.kiln import Kiln
 from tokenkiln.tasks.reading_summary import reader_if_any
 from tokenkiln.tasks.shuffle import Shuffle
@@ -28,19 +29,21 @@ Index = tuple[dict[str, FileRef], Facts]
 _RUN_BYTES, _RECORD_BYTES = 2**27, 2**7
 
 
-def index_rows(kiln: Kiln, recipe: Recipe, corpus: Corpus, files: Sequence[RowFile]) -> Index:
+def index_rows(
+    kiln: Kiln, recipe: Recipe, splits: Mapping[str, Sequence[Piece]], files: Sequence[RowFile]
+) -> Index:
     """Of the flows that write rows. Those hold `all` of the columns themselves."""
     kept = recipe.carried_columns(()) or ()
     parts = [
         IndexedRows.of(piece, kept, reader_if_any(piece) if kept else None, has_tokens=False)
-        for piece in corpus.pieces
+        for piece in chain(*splits.values())
         if piece.view.count
     ]
     schema = _schema(kiln, _in_runs([(rows, None) for rows in parts]))
     ranges, jobs, start = [(rows, 0, rows.view.count or 0) for rows in parts], [], 0
-    for number, file in enumerate(files):
+    for file in files:  # the splits follow one another in both
         slices = list(within(ranges, start, start := start + len(file)))
-        jobs.append(_job(RowsInOrder(slices, schema), "train", number))
+        jobs.append(_job(RowsInOrder(slices, schema), file.split, file.number))
     return _written(kiln, jobs, parts)
 
 
@@ -52,29 +55,34 @@ def index_tokens(kiln: Kiln, corpus: Corpus, shuffle: Shuffle, export: Export) -
         IndexedRows.of(piece, kept, reader_if_any(piece) if is_all else None, has_tokens=True)
         for piece in corpus.pieces
     ]
-    groups = _in_runs(
-        [
-            (rows, part)
-            for rows, shard in zip(parts, shuffle.shards, strict=True)
-            for part in _divided(rows, replace(shard, data=None))
-        ]
-    )
-    schema = _schema(kiln, groups)
-    runs = kiln.build_all(
-        origins(group, shuffle.counts, shuffle.ordering, schema).about(
-            f"run {number}", _size(group)
+    once = [replace(shard, repeat=1, data=None) for shard in shuffle.shards]
+    schema = _schema(kiln, _in_runs(list(zip(parts, once, strict=True))))
+    jobs: list[Job] = []
+    for sort in shuffle.sorts:
+        groups = _in_runs(
+            [
+                (parts[shard.index], part)
+                for shard in sort.shards
+                for part in _divided(parts[shard.index], replace(shard, data=None))
+            ]
         )
-        for number, group in enumerate(groups)
-    )
-    jobs, start = [], 0  # the splits follow one another in the order of positions
-    for split, number, records in export.files():
-        if not number:
-            windows = _pack_windows(export.splits[split], start)
-        stop = start + len(records)
-        packed = [(a, order) for a, b, order in windows if max(a, start) < min(b, stop)]
-        jobs.append(_job(ShuffledRows(runs, start, stop, packed), split, number))
-        start = stop
+        runs = kiln.build_all(
+            origins(group, shuffle.counts, sort.ordering, schema).about(f"run {n}", _size(group))
+            for n, group in enumerate(groups)
+        )
+        jobs += _file_jobs(export, sort.names, runs)
     return _written(kiln, jobs, parts)
+
+
+def _file_jobs(export: Export, splits: Sequence[str], runs: Sequence[Entry]) -> Iterator[Job]:
+    start = 0  # the splits follow one another in the order of positions
+    for split in splits:
+        windows = _pack_windows(export.splits[split], start)
+        for number, records in enumerate(export.splits[split].divide(export.file_count(split))):
+            stop = start + len(records)
+            packed = [(a, order) for a, b, order in windows if max(a, start) < min(b, stop)]
+            yield _job(ShuffledRows(runs, start, stop, packed), split, number)
+            start = stop
 
 
 def _pack_windows(records: Span, start: int) -> list[tuple[int, int, FileRef]]:

@@ -22,6 +22,7 @@ from tokenkiln.store.files import FileRef
 from tokenkiln.tasks.engine.kiln import Kiln
 from tokenkiln.tasks.publish.assemble import Product
 from tokenkiln.tasks.reading_summary import reader_if_any, stated_reading
+from tokenkiln.tasks.splits import check_filled, split_rows
 from tokenkiln.tasks.steps import StepRun
 from tokenkiln.tasks.write_index import index_rows
 
@@ -33,34 +34,37 @@ def write_rows(kiln: Kiln, recipe: RowRecipe, corpus: Corpus, kind: str) -> Prod
     run = StepRun(kiln, recipe)
     if any(piece.view.readable is None for piece in corpus.pieces):  # no step has counted them
         corpus.pieces = run.layer(corpus.pieces, [])
+    as_read = split_rows(kiln, recipe, corpus)  # renaming the text column gives no row a group
     kiln.account.check(recipe.max_bad_fraction)
-    as_read = replace(corpus)  # renaming the text column gives no row a group
-    _give_one_text_column(run, corpus)
+    sizes = {split: sum(p.view.count or 0 for p in pieces) for split, pieces in as_read.items()}
+    check_filled(kiln.account, recipe, sizes)
+    written = split_rows(kiln, recipe, corpus) if _give_one_text_column(run, corpus) else as_read
     columns = recipe.carried_columns(())
 
     @cache
     def schema() -> str:
         return _find_schema(kiln, recipe, corpus)
 
-    rows = RowExport([piece.view for piece in corpus.pieces], columns, schema)
+    views = {split: [piece.view for piece in pieces] for split, pieces in written.items()}
+    rows = RowExport(views, columns, schema)
     files: dict[str, FileRef] = {}
     for name in dict.fromkeys(recipe.formats):
         for entry in FORMATS[name]().write_rows(rows, kiln.build_all):
             files |= entry.files()
             kiln.account.note(entry)
-    splits = {"train": {"records": kiln.account.counts.kept}}
+    splits = {split: {"records": size} for split, size in sizes.items() if size}
     index, facts = index_rows(kiln, recipe, as_read, rows.files())
     facts["reading"] = stated_reading(corpus, columns)
     return Product(kind, files | index, splits, facts)
 
 
-def _give_one_text_column(run: StepRun, corpus: Corpus) -> None:
-    """Where the sources' differ, and `keep_columns` doesn't ask for them apart."""
+def _give_one_text_column(run: StepRun, corpus: Corpus) -> bool:
+    """Where the sources' differ, and `keep_columns` doesn't ask for them apart. Says if so."""
     readers = [reader_if_any(piece) if piece.view.count else None for piece in corpus.pieces]
     fields = [reader.field if isinstance(reader, DocumentReader) else None for reader in readers]
     names, kept = set(filter(None, fields)), run.recipe.carried_columns(())
     if len(names) < 2 or (kept is not None and names.intersection(kept) - {"text"}):
-        return
+        return False
     pieces = []
     for field, alike in groupby(zip(fields, corpus.pieces, strict=True), itemgetter(0)):
         group = [piece for _, piece in alike]
@@ -69,6 +73,7 @@ def _give_one_text_column(run: StepRun, corpus: Corpus) -> None:
             group = [replace(piece, chat=ChatReader(field="text")) for piece in group]
         pieces += group
     corpus.pieces = pieces
+    return True
 
 
 @dataclass(frozen=True)

@@ -39,9 +39,10 @@ def write_formats(
 
 
 def _survey_of(export: Export) -> Job:
-    facts, sample = export.tokenizer.facts, export.splits["train"].records(0, MEASURED_RECORDS)
+    name, first = next(iter(export.splits.items()))
+    facts, sample = export.tokenizer.facts, first.records(0, MEASURED_RECORDS)
     # GPT-2 and its kin name their end token as the unknown one, and never need the latter.
     is_shared = facts["unk_token_id"] in (facts["eos_token_id"], facts["bos_token_id"])
     unknown = None if is_shared else facts["unk_token_id"]
     specials = sorted(facts["special_tokens"].values())
-    return survey(sample, export.tokenizer.encoder, unknown, specials).about("train")
+    return survey(sample, export.tokenizer.encoder, unknown, specials).about(name)

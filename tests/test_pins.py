@@ -55,6 +55,16 @@ RECIPES = {
         "block_tokens": 32,
     }
     | CLEANING,
+    "pretrain-phases": {
+        "sources": ["pages.jsonl", {"path": "c.jsonl", "test_fraction": 0.3}],
+        "tokenizer": TOKENIZER,
+        "validation_fraction": 0.1,
+        "mix": {"by": "stars", "exponent": 0.5},
+        "phases": [{"name": "main", "total_tokens": 4000}, {"name": "last", "total_tokens": 900}],
+        "max_bad_fraction": 0.1,
+    },
+    "curate-splits": {"flow": "curate", "sources": ["a.jsonl"], "max_bad_fraction": 0.1}
+    | {"validation_fraction": 0.2, "test_fraction": 0.2},
     "pretrain-curated": {
         "sources": [{"path": "a.jsonl", "weight": 1}, {"path": "c.jsonl", "weight": 3}],
         "tokenizer": TOKENIZER,

@@ -107,7 +107,7 @@ def _needed_columns(recipe: Recipe, source: Place, field: str | None) -> tuple[s
     has_code = recipe.steps or source.steps or (recipe.filters and recipe.filters.function)
     if kept is None or has_code or recipe.dropped_output:
         return None
-    named = [*kept, *filter(None, [recipe.split_by, field])]
+    named = [*kept, *filter(None, [recipe.split_by, recipe.mix.by if recipe.mix else None, field])]
     texts = () if field else TEXT_FIELDS
     return (*texts, *sorted(with_outer(named)))
 

@@ -1,5 +1,6 @@
 """A Hugging Face DatasetDict of equal blocks, which may span documents."""
 
+from collections import Counter
 from itertools import chain
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from tokenkiln.base.errors import DataError
 from tokenkiln.formats.dataset_dict import arrow_name, index_of
 from tokenkiln.formats.export import BuildAll, Export, Format, new_file
 from tokenkiln.formats.row_export import RowExport, RowTable
+from tokenkiln.records.hashing import TEST, VALIDATION
 from tokenkiln.records.spans import Span
 from tokenkiln.store.stages import Facts, stage
 from tokenkiln.store.workspace import Entry
@@ -24,13 +26,13 @@ class HuggingFace(Format):
         """Loses at most block_tokens - 1 tokens, at the end of each split, and counts them."""
         assert export.block_tokens is not None
         size, jobs = export.block_tokens, []
-        if export.tokens("train") < size:
-            raise DataError(
-                f"The train split has {export.tokens('train'):,} tokens, too few for one block of "
-                f"{size:,}. Lower `block_tokens`, or leave `hf` out of `formats`."
-            )
         for split, span in export.splits.items():
             tokens = export.tokens(split)
+            if tokens < size and split not in (VALIDATION, TEST):
+                raise DataError(
+                    f"The {split} split has {tokens:,} tokens, too few for one block of "
+                    f"{size:,}. Lower `block_tokens`, or leave `hf` out of `formats`."
+                )
             count = max(1, min(export.file_count(split), tokens // size))
             starts = [tokens // size * number // count * size for number in range(count)]
             for number, (start, stop) in enumerate(zip(starts, [*starts[1:], tokens], strict=True)):
@@ -40,11 +42,11 @@ class HuggingFace(Format):
         return blocks + build_all([index_of(blocks)])
 
     def write_rows(self, rows: RowExport, build_all: BuildAll) -> list[Entry]:
-        files = rows.tables()
-        streams = build_all(
-            rows_to_arrow(file, arrow_name("train", number, len(files))).about(f"train {number}")
-            for number, file in enumerate(files)
-        )
+        counts, jobs = Counter(file.split for file in rows.files()), []
+        for table in rows.tables():
+            name = arrow_name(table.file.split, table.file.number, counts[table.file.split])
+            jobs.append(rows_to_arrow(table, name).about(table.file.label))
+        streams = build_all(jobs)
         return streams + build_all([index_of(streams)])
 
 

@@ -27,8 +27,8 @@ class Jsonl(Format):
 
     def write_rows(self, rows: RowExport, build_all: BuildAll) -> list[Entry]:
         return build_all(
-            to_jsonl(file, f"train/data-{number:05d}.jsonl").about(f"train {number}")
-            for number, file in enumerate(rows.files())
+            to_jsonl(file, f"{file.split}/data-{file.number:05d}.jsonl").about(file.label)
+            for file in rows.files()
         )
 
 

@@ -43,8 +43,7 @@ class Parquet(Format):
         )
 
     def write_rows(self, rows: RowExport, build_all: BuildAll) -> list[Entry]:
-        files = enumerate(rows.tables())
-        return build_all(_job(file, "", "train", number) for number, file in files)
+        return build_all(_job(t, "", t.file.split, t.file.number) for t in rows.tables())
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What a format is given by the flows that write rows: views, in order."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,13 @@ class RowFile:
 
     slices: tuple[tuple[View, int, int], ...]
     columns: tuple[str, ...] | None
+    split: str
+    number: int
+    """Among the split's files."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.split} {self.number}"
 
     def __len__(self) -> int:
         return sum(stop - start for _, start, stop in self.slices)
@@ -49,7 +56,7 @@ class RowTable:
 
 @dataclass(frozen=True)
 class RowExport:
-    views: Sequence[View]
+    splits: Mapping[str, Sequence[View]]
     columns: tuple[str, ...] | None
     """None is all of them."""
     schema: Callable[[], str]
@@ -59,10 +66,13 @@ class RowExport:
         return [RowTable(file, self.schema()) for file in self.files()]
 
     def files(self) -> list[RowFile]:
+        return [file for split in self.splits for file in self._files_of(split)]
+
+    def _files_of(self, split: str) -> list[RowFile]:
         """Cut by rows, not as the sources were. The first are small, to share the work."""
         files: list[list[tuple[View, int, int]]] = []
         room = 0
-        for view in self.views:
+        for view in self.splits[split]:
             start = 0
             while start < (view.count or 0):
                 if not room:
@@ -71,4 +81,4 @@ class RowExport:
                 stop = min(view.count or 0, start + room)
                 files[-1].append((view.only(self.columns), start, stop))
                 start, room = stop, room - (stop - start)
-        return [RowFile(tuple(slices), self.columns) for slices in files]
+        return [RowFile(tuple(slices), self.columns, split, n) for n, slices in enumerate(files)]

@@ -1,1 +1,1 @@
-"""Giving each source its share of the training tokens."""
+"""Which records each split gets: the held-out fractions, and the shares of a mix."""

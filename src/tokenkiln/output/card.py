@@ -46,10 +46,11 @@ def render_card(
     tokenizer = description.get("tokenizer") or {}
     shown = [(k, v) for k, v in tokenizer.items() if v is not None and not isinstance(v, dict)]
     recipe = orjson.dumps(description.get("recipe"), option=orjson.OPT_INDENT_2).decode()
+    mixed_by = (description.get("recipe", {}).get("mix") or {}).get("by") or "source"
     sections = {
         "Splits": _figures("split", description["splits"]),
         "Sources": "\n".join(_source_lines(sources, description.get("sources", []))),
-        "Shares": "\n\n".join(_shares(description.get("details", {}).get("mix", {}))),
+        "Shares": "\n\n".join(_shares(description.get("details", {}).get("mix", {}), mixed_by)),
         "Steps": "\n".join(_step_lines(description.get("steps", []))),
         "Records": table(["records", "count"], fates),
         "Tokenizer": table(["fact", "value"], shown) if shown else "",
@@ -84,18 +85,18 @@ def _source_lines(
         yield f"- {as_text(name)}: {source['rows_in']:,} read, {source['rows_out']:,} kept."
 
 
-def _shares(mix: Mapping[str, Any]) -> Iterator[str]:
-    """A mix has figures for each source, or else such a mix for each phase."""
+def _shares(mix: Mapping[str, Any], noun: str) -> Iterator[str]:
+    """A mix has figures for each source or value, or else such a mix for each phase."""
     if any(isinstance(value, Mapping) for row in mix.values() for value in row.values()):
         for phase, inner in mix.items():
             yield f"In {as_text(phase)}:"
-            yield from _shares(inner)
+            yield from _shares(inner, noun)
     elif mix:
         percents = {
             name: {k: f"{v:.1%}" if k in ("weight", "share") else v for k, v in row.items()}
             for name, row in mix.items()
         }
-        yield _figures("source", percents)
+        yield _figures(noun, percents)
 
 
 def _step_lines(steps: Sequence[Mapping[str, Any]]) -> Iterator[str]:

@@ -82,6 +82,11 @@ class CurriculumSettings(PromptSettings, SftSettings, ChatRecipe):
                 "`weight` and `total_tokens` are about one data set, and a curriculum has several. "
                 "Use `repeat`, or run a part's own flow."
             )
+        if self.mix or self.phases:
+            raise ValueError(
+                "`mix` and `phases` are about one data set, and a curriculum has several. "
+                "Run a part's own flow."
+            )
         if not {"text", "chat"} <= {kind for name in self.formats for kind in FORMATS[name].takes}:
             raise ValueError(f"{self.formats[0]} suits only some parts. Add npy to `formats`.")
         return self

@@ -5,10 +5,11 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from tokenkiln.formats.export import RowFormat
-from tokenkiln.recipes.common import KeptColumns, Recipe
+from tokenkiln.recipes.common import KeptColumns
+from tokenkiln.recipes.splits import SplitRecipe
 
 
-class RowRecipe(Recipe):
+class RowRecipe(SplitRecipe):
     keep_columns: KeptColumns = Field(
         "all", title="Columns to keep", description="The columns to write: a list, or all."
     )

@@ -6,9 +6,10 @@ from typing import ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from tokenkiln.base.settings import Count
-from tokenkiln.recipes.common import Recipe
 from tokenkiln.recipes.filters import Filters
+from tokenkiln.recipes.mixing import Mix, Phase, check_phase_names, source_weights
 from tokenkiln.recipes.shorthand import filter_steps
+from tokenkiln.recipes.splits import SplitRecipe
 from tokenkiln.sources.specs import ReferenceSource
 from tokenkiln.steps.decontaminate.step import Decontaminate
 from tokenkiln.steps.dedup.step import NEAR_THRESHOLD, Dedup
@@ -17,7 +18,7 @@ from tokenkiln.steps.step import Step
 from tokenkiln.tokenizers.spec import TokenizerSetting
 
 
-class TokenRecipe(Recipe):
+class TokenRecipe(SplitRecipe):
     """What the flows that write shuffled, split token ids add."""
 
     tokenizer: TokenizerSetting = Field(
@@ -26,19 +27,6 @@ class TokenRecipe(Recipe):
         examples=["openai-community/gpt2"],
     )
     seed: int = Field(42, ge=0, lt=2**64, title="Seed", description="Decides the shuffle.")
-    test_fraction: float = Field(
-        0.0,
-        ge=0,
-        lt=1,
-        title="Test fraction",
-        description="The share of records held out in the test split.",
-    )
-    split_by: str | None = Field(
-        None,
-        title="Split by",
-        description="A column, such as an id, whose value decides a record's split. "
-        "By default, its content does.",
-    )
     files_per_split: int | None = Field(
         None,
         gt=0,
@@ -81,11 +69,22 @@ class TokenRecipe(Recipe):
         title="Total tokens",
         description="Repeat or sample the sources to make the train split this large.",
     )
-
+    mix: Mix | None = Field(
+        None, title="Mix", description="Share the training tokens among a column's values."
+    )
+    phases: list[Phase] = Field(
+        [],
+        title="Phases",
+        description="Training splits in place of train, in order, each with its size and weights.",
+    )
     strip: bool = Field(
         False, title="Strip", description="Strip the white space around each text or message."
     )
     takes_documents: ClassVar[bool] = True
+
+    @property
+    def is_mixed(self) -> bool:
+        return bool(self.mix or self.phases or self.total_tokens or self.all_sources[0].weight)
 
     def cleaning_steps(self) -> Iterator[tuple[str, Step]]:
         yield from super().cleaning_steps()
@@ -114,4 +113,23 @@ class TokenRecipe(Recipe):
                         f"sources.{number} has both `weight` and `repeat`. The weight decides how "
                         "often it is repeated, so remove one."
                     )
+        return self
+
+    @model_validator(mode="after")
+    def _shares_are_set_once(self) -> Self:
+        if not (key := "phases" if self.phases else "mix" if self.mix else None):
+            return self
+        for number, source in enumerate(self.sources):
+            if source.weight or source.repeat > 1:
+                raise ValueError(
+                    f"sources.{number} has a `{'weight' if source.weight else 'repeat'}`, but "
+                    f"`{key}` decides how often each record appears. Remove one."
+                )
+        if self.phases and self.total_tokens:
+            raise ValueError("each of the `phases` has its own `total_tokens`. Remove the other.")
+        check_phase_names(self.phases)
+        if not (self.mix and self.mix.by):
+            source_weights("mix.weights", self.mix.weights if self.mix else None, self.sources)
+            for number, phase in enumerate(self.phases):
+                source_weights(f"phases.{number}.weights", phase.weights, self.sources)
         return self

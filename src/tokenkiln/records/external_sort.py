@@ -6,12 +6,12 @@ range of hashes from every run. The result doesn't depend on how any of them is 
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from tokenkiln.records.hashing import is_held_out, positions, priorities
+from tokenkiln.records.hashing import TRAIN, Fractions, positions
 from tokenkiln.records.ledger import dropped_indexes
 from tokenkiln.records.ragged import Array, Ragged
 from tokenkiln.records.tables import Columns, Table, TableWriter, batch_bounds, read_array
@@ -26,6 +26,18 @@ _FENCE_EVERY = 256
 
 
 @dataclass(frozen=True)
+class Draw:
+    """What one phase of a mix takes of a shard. Each file has a number of copies for a record."""
+
+    before: FileRef | None
+    """Those in the earlier phases."""
+    after: FileRef
+    """Those in the earlier phases and this one."""
+    mean: int
+    """Of this phase's copies, rounded up."""
+
+
+@dataclass(frozen=True)
 class EncodedShard:
     """A shard's records, ready to be ordered."""
 
@@ -36,17 +48,16 @@ class EncodedShard:
     """Further columns for the same rows, and perhaps for rows that `table` dropped."""
     verdicts: tuple[FileRef, ...] = ()
     """The view's, which may drop some of the records."""
-    extra_below: int = 0
-    """Training records of a lower priority than this appear once more than `repeat`."""
-    fillers: tuple[int, ...] = ()
-    """So do those of these priorities."""
-    first_copy: int = 0
-    """The number of its first copy, where other runs write the earlier ones."""
+    fractions: Fractions = field(default_factory=Fractions)
+    draw: Draw | None = None
+    """In a mix, it takes the place of `repeat`."""
+    stride: tuple[int, int] = (0, 1)
+    """Of each record's copies: the first that is here, and the step. Other runs have the rest."""
 
     @property
     def copies(self) -> int:
-        """The most that a record has."""
-        return max(1, self.repeat + bool(self.extra_below or self.fillers))
+        """How many a record has here, on average."""
+        return max(1, -(-(self.draw.mean if self.draw else self.repeat) // self.stride[1]))
 
     @property
     def copy_bytes(self) -> int:
@@ -58,17 +69,27 @@ class EncodedShard:
 
     def divided(self, step: int) -> Iterator["EncodedShard"]:
         """So many copies at a time, so that a sort's memory doesn't grow with the epochs."""
-        plain = replace(self, repeat=1, extra_below=0, fillers=())
-        for first in range(0, max(self.repeat, 1), step):
-            part = plain if first + step < self.repeat else self
-            yield replace(part, repeat=min(step, self.repeat - first), first_copy=first)
+        parts = -(-self.copies // step)
+        return (replace(self, stride=(first, parts)) for first in range(parts))
 
     def is_kept(self, keys: Array) -> Array:
         return ~np.isin(keys["row"], dropped_indexes(self.verdicts))
 
-    def is_extra(self, ranks: Array) -> Array:
-        """Whether the records of these priorities appear once more than `repeat`."""
-        return (ranks < self.extra_below) | np.isin(ranks, np.array(self.fillers, np.uint64))
+    def is_in(self, split: str, keys: Array) -> Array:
+        return np.asarray(self.is_kept(keys) & self.fractions.is_in(split, keys["group"]))
+
+    def copies_in(self, split: str, keys: Array) -> tuple[Array, Array]:
+        """For each record, the number of its first copy and how many there are here.
+
+        A held-out split is never repeated or sampled.
+        """
+        first: Array = np.zeros(len(keys), np.int64)
+        end = first + (self.repeat if split == TRAIN else 1)
+        if split == TRAIN and self.draw:
+            first = np.fromfile(self.draw.before.path, np.int64) if self.draw.before else first
+            end = np.fromfile(self.draw.after.path, np.int64)
+        first += self.stride[0]
+        return first, -((first - end) // self.stride[1]) * self.is_in(split, keys)
 
     def columns(self, keys: Array) -> Columns:
         columns = {name: self.table.column(name) for name in self.table.dtypes}
@@ -81,7 +102,8 @@ class EncodedShard:
 @dataclass(frozen=True)
 class Ordering:
     seed: int
-    test_fraction: float
+    splits: tuple[str, ...]
+    """One or two, sorted together. The second has the upper half of the positions."""
 
 
 @stage("count", version=1)
@@ -124,25 +146,21 @@ def sort(
 def sorted_records(
     shards: Sequence[EncodedShard], counts: Sequence[Entry], ordering: Ordering
 ) -> tuple[Array, Array]:
-    """A run's records, by their numbers among the shards', and their ascending positions.
-
-    The test split is never repeated.
-    """
+    """A run's records, by their numbers among the shards', and their ascending positions."""
     all_keys = [shard.table.keys() for shard in shards]
     keys = np.concatenate(all_keys)
     sizes = list(map(len, all_keys))
     occurrence = np.concatenate([occurrences(s.index, len(s.table), counts) for s in shards])
-    held_out = is_held_out(keys, ordering.test_fraction)
-    copies = np.repeat([shard.repeat for shard in shards], sizes)
-    if any(shard.extra_below or shard.fillers for shard in shards):
-        ranks = np.split(priorities(keys, occurrence), np.cumsum(sizes)[:-1])
-        copies += np.concatenate(list(map(EncodedShard.is_extra, shards, ranks)))
-    first_copies = np.repeat([shard.first_copy for shard in shards], sizes)
-    copies[held_out] = first_copies[held_out] == 0
-    copies *= np.concatenate(list(map(EncodedShard.is_kept, shards, all_keys)))
-    records = np.repeat(np.arange(len(keys)), copies)
-    copy = np.arange(len(records)) - np.repeat(np.cumsum(copies) - copies - first_copies, copies)
-    places = positions(keys[records], occurrence[records], copy, held_out[records], ordering.seed)
+    steps = np.repeat([shard.stride[1] for shard in shards], sizes)
+    of_splits, placed = [], []
+    for half, split in enumerate(ordering.splits):
+        pairs = [shard.copies_in(split, of) for shard, of in zip(shards, all_keys, strict=True)]
+        first, copies = map(np.concatenate, zip(*pairs, strict=True))
+        of_splits.append(records := np.repeat(np.arange(len(keys)), copies))
+        nth = np.arange(len(records)) - np.repeat(np.cumsum(copies) - copies, copies)
+        copy = first[records] + nth * steps[records]
+        placed.append(positions(keys[records], occurrence[records], copy, half, ordering.seed))
+    records, places = np.concatenate(of_splits), np.concatenate(placed)
     order = np.argsort(places, kind="stable")
     return records[order], places[order]
 
@@ -167,6 +185,8 @@ def ranked_slices(
     runs: Sequence[Entry], start: int, stop: int
 ) -> tuple[list[tuple[int, int]], Array]:
     """The records from one rank to another: a slice of every run, and the slices' merged order."""
+    if start == stop:
+        return [(0, 0)] * len(runs), np.empty(0, np.int64)
     fences = np.sort(np.concatenate(list(map(_fences, runs))))
     # Before the nth fence lie at most n fences' records, and at least those of n - len(runs).
     low, high = start // _FENCE_EVERY, stop // _FENCE_EVERY + len(runs) + 1

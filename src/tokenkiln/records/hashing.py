@@ -1,12 +1,15 @@
 """Randomness as a pure function of a record, over arrays."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from tokenkiln.records.ragged import Array
 
 _SPLIT_SALT = 0x686F6C646F7574  # never the seed: a record stays on its side when that changes
 _MIX_SALT = 0x6D6978
-TEST_SIDE = 2**63
+UPPER_HALF = 2**63
+SPLITS = TRAIN, VALIDATION, TEST = "train", "validation", "test"
 
 
 def mix(values: Array, salt: Array | int) -> Array:
@@ -17,8 +20,32 @@ def mix(values: Array, salt: Array | int) -> Array:
     return np.asarray(mixed ^ (mixed >> np.uint64(31)))
 
 
+@dataclass(frozen=True)
+class Fractions:
+    """The shares of a source's groups that are held out.
+
+    They lie at opposite ends of the hash's range, so a change of one moves no record of the other.
+    """
+
+    validation: float = 0.0
+    test: float = 0.0
+
+    def of(self, split: str) -> float:
+        return {VALIDATION: self.validation, TEST: self.test}.get(split, 1.0 - self.held_out)
+
+    @property
+    def held_out(self) -> float:
+        return self.validation + self.test
+
+    def is_in(self, split: str, groups: Array) -> Array:
+        hashed = mix(groups, _SPLIT_SALT)
+        is_test = hashed < np.uint64(int(self.test * 2**64))
+        is_validation = ~is_test & (~hashed < np.uint64(int(self.validation * 2**64)))
+        return {TRAIN: ~(is_test | is_validation), VALIDATION: is_validation, TEST: is_test}[split]
+
+
 def is_held_out(keys: Array, test_fraction: float) -> Array:
-    return mix(keys["group"], _SPLIT_SALT) < np.uint64(int(test_fraction * 2**64))
+    return Fractions(test=test_fraction).is_in(TEST, keys["group"])
 
 
 def priorities(keys: Array, occurrence: Array) -> Array:
@@ -26,8 +53,8 @@ def priorities(keys: Array, occurrence: Array) -> Array:
     return np.asarray(mix(mix(keys["high"], _MIX_SALT), occurrence) >> np.uint64(1))
 
 
-def positions(keys: Array, occurrence: Array, copy: Array, held_out: Array, seed: int) -> Array:
+def positions(keys: Array, occurrence: Array, copy: Array, half: int, seed: int) -> Array:
     """Where each record sorts: its split in the top bit, then a hash that keeps copies apart."""
     hashed = mix(mix(keys["high"], seed), keys["low"])
     hashed = mix(mix(hashed, occurrence), copy)
-    return np.asarray((hashed >> np.uint64(1)) | (held_out.astype(np.uint64) << np.uint64(63)))
+    return np.asarray((hashed >> np.uint64(1)) | np.uint64(half * UPPER_HALF))

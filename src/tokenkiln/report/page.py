@@ -40,7 +40,8 @@ def render_report(
         is_full=is_full,
         headlines=list(_headlines(description, figures.get("survey", {}))),
         funnel=list(_funnel(description, figures.get("unread", 0))),
-        shares=list(_shares(figures.get("sources", {}), details.get("mix", {}))),
+        shares=list(_shares(figures.get("sources", {}))),
+        mixes=_mixes(description),
         details=list(_details({k: v for k, v in details.items() if k not in _SHOWN_ELSEWHERE})),
         recipe=orjson.dumps(description["recipe"], option=orjson.OPT_INDENT_2).decode(),
     )
@@ -86,7 +87,7 @@ def _headlines(description: Facts, survey: Facts) -> Iterator[tuple[str, object]
     if tokens := sum(split.get("tokens", 0) for split in description["splits"].values()):
         yield "tokens written", tokens
     if survey.get("trained_share") is not None:
-        sampled = survey["records"] < description["splits"]["train"]["records"]
+        sampled = survey["records"] < _surveyed_split(description)["records"]
         yield f"of tokens trained{', sampled' * sampled}", f"{survey['trained_share']:.1%}"
     if tokenizer := description.get("tokenizer"):
         yield "ids in the vocabulary", tokenizer["vocab_size"]
@@ -107,7 +108,7 @@ def _lengths(description: Facts, figures: Facts) -> Iterator[tuple[int, int, int
             split["records"] for split in description["splits"].values()
         )
         kept, too_long = dict(survey["histogram"]), dict(figures.get("too_long", ()))
-        is_sample = survey["records"] < description["splits"]["train"]["records"]
+        is_sample = survey["records"] < _surveyed_split(description)["records"]
         for least in LENGTH_EDGES:
             if min(kept | too_long) <= least <= max(kept | too_long):
                 dropped = too_long.get(least, 0) * (share if is_sample else 1)
@@ -136,11 +137,22 @@ def _funnel(description: Facts, unread: int) -> Iterator[Facts]:
     yield row("kept", records["kept"])
 
 
-def _shares(sources: Facts, mix: Facts) -> Iterator[Facts]:
+def _surveyed_split(description: Facts) -> Facts:
+    """The first, which is train or the first phase."""
+    splits: Mapping[str, Facts] = description["splits"]
+    return next(iter(splits.values()))
+
+
+def _shares(sources: Facts) -> Iterator[Facts]:
     total = sum(source["tokens"] * source["epochs"] for source in sources.values()) or 1
     for name, source in sources.items():
-        mixed = mix.get(name) or {"share": source["tokens"] * source["epochs"] / total}
-        yield {"name": name} | source | mixed | {"tokens": source["tokens"]}
+        yield {"name": name, "share": source["tokens"] * source["epochs"] / total} | source
+
+
+def _mixes(description: Facts) -> Facts:
+    """The shares in each training split."""
+    mix: Facts = description["details"].get("mix", {})
+    return {"train": mix} if mix and not description["recipe"].get("phases") else mix
 
 
 def _details(value: Any, *path: str) -> Iterator[tuple[str, object]]:

@@ -46,6 +46,12 @@ class Place(Settings):
     weight: float | None = Field(
         None, gt=0, title="Weight", description="This source's share of the training tokens."
     )
+    validation_fraction: float | None = Field(
+        None, ge=0, lt=1, title="Validation fraction", description="In place of the recipe's."
+    )
+    test_fraction: float | None = Field(
+        None, ge=0, lt=1, title="Test fraction", description="In place of the recipe's."
+    )
     layout: str | None = Field(
         None, title="Layout", description="How rows hold conversations. Default: detected."
     )

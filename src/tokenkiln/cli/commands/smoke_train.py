@@ -49,8 +49,8 @@ def smoke_train(
             print(f"{split} loss: {before[split]:.3f} -> {after[split]:.3f}")
         if "test" not in before:
             print("test loss: none, for want of a test split. Set the recipe's `test_fraction`.")
-    if not after["train"] < before["train"]:
+    if not after[trained := next(iter(splits))] < before[trained]:
         raise DataError(
-            f"The train loss on {dataset} did not fall. Try more --steps, and look at the "
+            f"The {trained} loss on {dataset} did not fall. Try more --steps, and look at the "
             "records with `tokenkiln inspect`."
         )

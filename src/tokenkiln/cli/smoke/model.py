@@ -35,6 +35,7 @@ class SmokeModel:
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
         self.model = GPTNeoXForCausalLM(config).to(self._device)
         self._optimizer = torch.optim.AdamW(self.model.parameters(), lr=_LEARNING_RATE)
+        self._training = next(iter(splits.values()))
         self._splits, self._random = splits, np.random.default_rng(seed)
 
     @property
@@ -42,13 +43,13 @@ class SmokeModel:
         return {
             "parameters": self.model.num_parameters(),
             "vocab_size": self.model.config.vocab_size,
-            "block_tokens": len(self._splits["train"][0]),
+            "block_tokens": len(self._training[0]),
             "device": self._device,
         }
 
     def step(self, batch_size: int) -> float:
         """Learn from blocks drawn at random, and give their loss."""
-        blocks = self._splits["train"]
+        blocks = self._training
         self.model.train()
         loss = self._loss(blocks, self._random.integers(len(blocks), size=batch_size).tolist())
         loss.backward()

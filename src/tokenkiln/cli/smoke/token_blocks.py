@@ -32,7 +32,7 @@ class _Rows:
 
 
 def blocks_of(dataset: Dataset, block_tokens: int | None) -> dict[str, BlockSource]:
-    """The splits that have a block. A split that is shorter than one block becomes one."""
+    """The splits that have a block; the first is to train on. A shorter split becomes one."""
     manifest, recipe = dataset.manifest, dataset.manifest["recipe"]
     size = block_tokens or max(2, min(recipe.get("block_tokens") or _USUAL_BLOCK, POSITIONS))
     formats = recipe.get("formats", ()) if "tokenizer" in manifest else ()
@@ -51,6 +51,6 @@ def blocks_of(dataset: Dataset, block_tokens: int | None) -> dict[str, BlockSour
             "has a `tokenizer`, and `npy` among its `formats`."
         )
     splits = {name: blocks for name, blocks in splits.items() if len(blocks[0]) > 1}
-    if "train" not in splits:
+    if next(iter(dataset)) not in splits:
         raise DataError(f"{dataset.path} has under two training tokens. Prepare more text.")
     return splits

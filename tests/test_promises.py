@@ -20,6 +20,7 @@ from tests.chat_support import chat
 from tests.service_kit import is_gone
 from tests.support import ROOT, documents, read_jsonl, wait_for, write_jsonl
 from tokenkiln import DataError, RecipeError
+from tokenkiln.base.errors import TokenkilnError
 from tokenkiln.output import atomic_swap as swapping
 from tokenkiln.store.files import files_under
 from tokenkiln.translation.number_check import changed_figure

@@ -69,7 +69,9 @@ def test_an_edit_of_the_recipe_frees_nothing(direct, recipe):
 def looked_up(monkeypatch):
     names, lookup = [], Workspace.lookup
     monkeypatch.setattr(unchanged, "MANY_SHARDS", 1)
-    monkeypatch.setattr(Workspace, "lookup", lambda w, job: names.append(job.name) or lookup(w, job))
+    monkeypatch.setattr(
+        Workspace, "lookup", lambda w, job: names.append(job.name) or lookup(w, job)
+    )
     return names
 
 

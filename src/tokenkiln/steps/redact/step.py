@@ -9,9 +9,10 @@ from pydantic import Field
 
 from tokenkiln.records.paths import outer
 from tokenkiln.records.views import View
+from tokenkiln.steps.column_names import RenameColumns
 from tokenkiln.steps.redact.kind import Kind
 from tokenkiln.steps.redact.kinds import KINDS
-from tokenkiln.steps.step import Columns, Listed, RowStep
+from tokenkiln.steps.step import Columns, Listed, Operation, RowStep, Run
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -42,6 +43,10 @@ class Redact(RowStep):
     )
     columns: Columns | None = Field(None, description="Only these columns. By default, all.")
     replacement: str = Field("<{KIND}>", description="{KIND} is the kind's name, in capitals.")
+
+    def operations(self, run: Run) -> Sequence[Operation]:
+        writes_all = run.written_columns is None and not self.columns
+        return [self, RenameColumns(self)] if writes_all else [self]
 
     def reads(self, view: View) -> Collection[str]:
         return self.columns or view.content_columns

@@ -295,3 +295,28 @@ def test_answers_that_no_finished_run_has_used_are_spared(direct, monkeypatch, c
 def test_two_files_never_share_a_name(shown):
     paths = PublicPaths(Path("/home/al/work"), list(shown))
     assert {path: paths.of_file(path) for path in shown} == shown
+
+
+def test_folders_in_one_at_the_root_keep_their_names():
+    paths = PublicPaths(Path("/srv/work"), ["/data"])
+    shown = map(paths.of_file, ["/data/en/a", "/data/fi/a", "/opt/al/exam"])
+    assert list(shown) == ["data/en/a", "data/fi/a", "exam"]
+
+
+def test_a_files_name_is_redacted_too(direct, tmp_path_factory):
+    names = [
+        f"{MARK}@example.org.jsonl",
+        f"{MARK}2@example.org.jsonl",
+        f"{MARK}@example.org/a.jsonl",
+    ]
+    for name in names:
+        path = write_jsonl(direct.folder / "mail" / name, [f"Pot {len(name)}.", "Clay."])
+        path.write_text(path.read_text() + "{broken\n")
+    recipe = {"flow": "curate", "max_bad_fraction": 1, "steps": ["redact", "dedup"]}
+    direct.call(**recipe | {"sources": ["mail"], "steps": [], "output": "plain"})
+    for source in ("plain", "mail"):
+        direct.call(**recipe, sources=[source])
+        found = all_text(direct.out, tmp_path_factory.mktemp("scratch"))
+        assert [name for name, text in found.items() if MARK in text] == []
+    dropped = tokenkiln.open(direct.out).query("select distinct file from dropped")
+    assert len(dropped) == len(names)

@@ -30,7 +30,7 @@ from tokenkiln.sources.row_reader import RowReader, reader_of
 from tokenkiln.steps.dedup.pairs import TWINS_FILE
 from tokenkiln.steps.rules import Rule, rules_of
 
-_HEADER = f"tokenkiln trail 1, {VERSION}\n".encode()
+_HEADER = f"tokenkiln trail 2, {VERSION}\n".encode()
 _OTHERS = {"PosixPath", "_received", "mirror_of"}
 
 

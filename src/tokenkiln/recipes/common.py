@@ -12,7 +12,7 @@ from tokenkiln.base.replacing import Replacer
 from tokenkiln.base.settings import Count, Location, Settings, is_url
 from tokenkiln.chat.read.conversation import each_string
 from tokenkiln.chat.read.reader import ChatReader
-from tokenkiln.output.paths import PublicPaths
+from tokenkiln.output.paths import PublicPaths, Removals
 from tokenkiln.recipes.card import Card
 from tokenkiln.recipes.nested_settings import rewritten
 from tokenkiln.recipes.published import HIDDEN, without_removed_text
@@ -20,6 +20,7 @@ from tokenkiln.recipes.sources import Source
 from tokenkiln.remote.urls import public_url
 from tokenkiln.sources.in_memory import TableSource, is_table
 from tokenkiln.sources.place import Identity, Place
+from tokenkiln.steps.redact.step import Redact
 from tokenkiln.steps.replace import Replace, Replacements, strings_of
 from tokenkiln.steps.step import AnyStep, Step
 
@@ -179,11 +180,15 @@ class Recipe(Settings):
         paths = [source.local_path for source in self.all_sources if source.local_path]
         # A letter or a mark that is replaced is no secret, and would only garble the names.
         words = {k: v for k, v in self._replaced().items() if sum(map(str.isalnum, k)) >= 3}
-        return PublicPaths(self.folder, paths, words)
+        redactions = [s for s in self._all_steps() if isinstance(s, Redact) and not s.columns]
+        return PublicPaths(self.folder, paths, Removals(words, redactions))
+
+    def _all_steps(self) -> list[Step]:
+        steps = [step for source in self.all_sources for step in source.steps]
+        return steps + [step for _, step in Recipe.cleaning_steps(self)]
 
     def _replaced(self) -> dict[str, str]:
-        steps = [step for source in self.all_sources for step in source.steps]
-        steps += [step for _, step in Recipe.cleaning_steps(self)]
+        steps = self._all_steps()
         lists = (strings_of(step.strings) for step in steps if isinstance(step, Replace))
         return {old: new for strings in lists for old, new in strings.items()}
 

@@ -1,13 +1,13 @@
 """Where rows began: their source, file and line, in the form that an output publishes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tokenkiln.base.replacing import Replacer
 from tokenkiln.output.index import read_rows
+from tokenkiln.output.paths import Removals
 from tokenkiln.records.ragged import Array
 from tokenkiln.records.shards import FILE_STRIDE, Shard
 from tokenkiln.store.files import FileRef
@@ -43,7 +43,7 @@ class LoadedFiles:
     names: tuple[str, ...] = ("",)
     indexes: tuple[FileRef | None, ...] = (None,)
     """For each file of an earlier output, the index that goes with it."""
-    replaced: Mapping[str, str] = field(default_factory=dict)
+    replaced: Removals | dict[str, str] = field(default_factory=dict)
     """What this run removes from the names in those indexes."""
     has_groups: bool = False
     """Whether those indexes say that rows belong together."""
@@ -60,12 +60,10 @@ class LoadedFiles:
             pairs = to_numbers(sources.indices).astype(np.int64) * width + to_numbers(files.indices)
             distinct, codes = np.unique(pairs, return_inverse=True)
             numbers[mine], lines[mine] = len(listed) + codes, to_numbers(rows["line"])
-            shown = Replacer(self.replaced) if self.replaced else str
             of_source, of_file = sources.dictionary.to_pylist(), files.dictionary.to_pylist()
-            listed += [
-                (shown(of_source[pair // width]), shown(of_file[pair % width]))
-                for pair in distinct.tolist()
-            ]
+            if isinstance(self.replaced, Removals):
+                of_source, of_file = map(self.replaced.from_names, (of_source, of_file))
+            listed += [(of_source[n // width], of_file[n % width]) for n in distinct.tolist()]
         return Located(listed, numbers, lines)
 
     def in_indexes(

@@ -165,6 +165,13 @@ def test_files_of_one_name_have_their_own_fates(direct, tmp_path_factory):
     with tables_of(direct.out) as tables:
         assert rows(tables, "select source, file from kept") == [("fi/a.jsonl", "fi/a.jsonl")]
         assert [why(tables, str(file), 1).fate for file in files] == ["dropped", "kept"]
+    direct.call(flow="curate", sources=files[:1])
+    with tables_of(direct.out) as tables, pytest.raises(RecipeError, match="read no file"):
+        why(tables, str(files[1]), 1)
+    write_jsonl(files[0], ["Clay.", texts["fi"]])
+    direct.call(flow="curate", sources=files[:1], steps=[{"dedup": {"against": files[1:]}}])
+    with tables_of(direct.out) as tables:
+        assert rows(tables, "select file, match from dropped") == [("en/a.jsonl", "fi/a.jsonl:1")]
 
 
 def test_the_commands_answer_in_json_and_in_words(direct):

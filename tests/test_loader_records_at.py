@@ -6,8 +6,9 @@ import pytest
 
 from tests.loader_kit import encoded, listed, prepared, proteins, raw, saved, sequences
 from tokenkiln.base.errors import RecipeError
-from tokenkiln.loaders import bshd_loader, thd_loader
+from tokenkiln.loaders import bshd_loader, cp_loader, thd_loader
 from tokenkiln.loaders.batch_packing import Packer
+from tokenkiln.loaders.ranks import Portion, Ranks
 
 RECORDS = encoded(proteins(300))
 SHAPES = [
@@ -74,6 +75,19 @@ def test_a_record_that_is_cut_is_in_each_batch_that_holds_a_part(tmp_path, setti
     for step, batch in enumerate(listed(loader)):
         held = dict.fromkeys(token - 4 for ids in sequences([batch]) for token in ids)
         assert loader.records_at(step) == list(held)
+
+
+@pytest.mark.parametrize("sizes", [{"token_budget": 32}, {"layout": "bshd", "micro_batch_size": 3}])
+def test_each_rank_of_a_context_names_the_whole_groups_batch(tmp_path, monkeypatch, sizes):
+    data = prepared(tmp_path, [[4 + number] * (3 + number * 7 % 11) for number in range(24)])
+    monkeypatch.setattr(Ranks, "of_mesh", lambda rank: Ranks(Portion(1, 2), None, Portion(rank, 2)))
+    loaders = [loader_of(data, (cp_loader, sizes), mesh=n, max_seq_length=16) for n in (0, 1)]
+    steps = list(zip(*loaders, strict=True))
+    assert len(steps) > 1
+    for step, shards in enumerate(steps):
+        tokens = {token for shard in shards for token in shard["input_ids"].flatten().tolist()}
+        for loader in loaders:
+            assert set(loader.records_at(step)) == {token - 4 for token in tokens if token >= 4}
 
 
 def test_a_step_that_was_passed_costs_no_planning_from_the_start(data, monkeypatch):

@@ -143,16 +143,17 @@ def _published_name(tables: Tables, file: str) -> str:
         for source in tables.dataset.manifest.get("sources", ())
         for listed in source.get("files", ())
     }
+    paths, whole = tables.trail and tables.trail.paths, os.path.abspath(file)
     given = [file, os.path.normpath(file)]
-    given += [tables.trail.paths.of_file(os.path.abspath(file))] if tables.trail else []
+    if paths and not paths.is_namesake(whole, shown := paths.of_file(whole)):
+        given.append(shown)
     for attempt in ("manifest", "kept", "dropped"):
         if attempt != "manifest" and tables.has(attempt):  # origins through a chain of outputs
             known |= set(tables.query(f"SELECT DISTINCT file FROM {attempt}")[0].to_pylist())
         if name := next((name for name in given if name in known), None):
             return name
-    whole = os.path.abspath(file)
     alike = [name for name in known if name.endswith(f"/{file}") or whole.endswith(f"/{name}")]
-    if len(alike) == 1:
+    if len(alike) == 1 and not (paths and paths.is_namesake(whole, alike[0])):
         return str(alike[0])
     raise RecipeError(f"The run read no file {file}. {suggestion(file, sorted(alike or known))}")
 

@@ -77,6 +77,20 @@ class PublicPaths:
             return self.replace(name)
         return self._shown(os.path.abspath(name))
 
+    def is_namesake(self, path: str, name: str) -> bool:
+        """Whether this is a file, and the published name is that of another."""
+        anchors, labels = self._anchors
+        roots = (_GLOB.sub("", os.path.abspath(source)) for source in self.sources)
+        files = {
+            file
+            for root in roots
+            for base in [_base(root, anchors)]
+            if _is_under(file := os.path.join(base, name.removeprefix(labels.get(base, ""))), root)
+        }
+        others = [file for file in files if os.path.isfile(file)]
+        is_other = os.path.isfile(path) and not any(os.path.samefile(path, f) for f in others)
+        return bool(others) and is_other
+
     def of_files(self, value: Any) -> Any:
         """The same JSON, with each `file` in it shortened."""
         if isinstance(value, Mapping):

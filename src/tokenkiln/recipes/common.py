@@ -177,7 +177,11 @@ class Recipe(Settings):
 
     @property
     def public_paths(self) -> PublicPaths:
-        paths = [source.local_path for source in self.all_sources if source.local_path]
+        # With the files that steps compare rows with, which a `match` names.
+        settings = (value for step in self._all_steps() for _, value in step)
+        listed = (each for value in settings if isinstance(value, list) for each in value)
+        places = [*self.all_sources, *(each for each in listed if isinstance(each, Place))]
+        paths = [place.local_path for place in places if place.local_path]
         # A letter or a mark that is replaced is no secret, and would only garble the names.
         words = {k: v for k, v in self._replaced().items() if sum(map(str.isalnum, k)) >= 3}
         redactions = [s for s in self._all_steps() if isinstance(s, Redact) and not s.columns]

@@ -209,6 +209,18 @@ def test_a_new_run_shows_on_reloading_and_bad_choices_are_explained(direct, get)
         assert answer.status_code == 400 and message in answer.text
 
 
+def test_a_cut_counts_the_rows_that_its_step_would_judge(direct, get):
+    write_jsonl(direct.folder / "a.jsonl", [{"text": "Clay.", "stars": 2}])
+    write_jsonl(direct.folder / "b.jsonl", [{"text": "Ash.", "stars": 2}, {"text": "Salt."}])
+    first = {"path": "a.jsonl", "steps": [{"keep": {"stars": {"min": 1}}}]}
+    direct.call(flow="curate", sources=[first, "b.jsonl"])
+    assert "1 kept row would be dropped" in get("measure", bound=3).text
+    assert "moves no row" in get("measure", bound=3, **{"is.source": "b.jsonl"}).text
+    assert "also drop 1 kept row" in get("measure", bound=3, cut=1).text
+    direct.call(flow="curate", sources=[first, "b.jsonl"], steps=[{"keep": {"stars": {"max": 3}}}])
+    assert "Salt." in get(table="dropped").text
+
+
 def test_a_sorted_page_reads_only_its_own_texts(direct, tiny_tokenizer, monkeypatch):
     build(direct, tiny_tokenizer)
     with Tables(tokenkiln.open(direct.out)) as tables:

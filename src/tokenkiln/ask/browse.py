@@ -173,9 +173,13 @@ def moved(measure: Measure, cut: Cut, bound: float) -> dict[Table, Filter]:
     if cut.side == "max":
         ends = [(second, first) for first, second in ends]
     by_step = {"step": measure.step} if measure.step else {}
+    by_source = {}
+    # A source's own step sees no other's rows. Those of an earlier output keep its sources' names.
+    if measure.step.startswith("sources.") and not any(measure.layers[0].files.indexes):
+        by_source = {"source": measure.layers[0].files.source}
     return {
-        "kept": Filter(between={measure.column: ends[0]}),
-        "dropped": Filter(by_step | {"reason": cut.reason}, {measure.column: ends[1]}),
+        "kept": Filter(by_source, {measure.column: ends[0]}),
+        "dropped": Filter(by_source | by_step | {"reason": cut.reason}, {measure.column: ends[1]}),
     }
 
 

@@ -48,16 +48,21 @@ def effect_page(output: Output, here: Address) -> dict[str, Any]:
     number = min(here.whole("cut"), len(choices) - 1)
     (measure, cut), bound = choices[number], here.number("bound")
     bound = cut.bound if bound is None else bound
-    facts = {"column": column, "number": number, "cut": cut, "bound": plain(bound)}
+    facts: dict[str, Any] = {"column": column, "number": number, "cut": cut, "bound": plain(bound)}
     if bound is None:
         return facts
     is_new, step = (measure, cut) not in output.cuts, measure.step
-    moved = browse.moved(measure, cut, bound)
+    moved, chosen = browse.moved(measure, cut, bound), _shared_filter(output, here)
     sides = {
-        table: _side(output, here, table, cut, _shared_filter(output, here) & moved[table])
+        table: _side(output, here, table, cut, chosen & moved[table])
         for table in output.totals
         if table == "kept" or not is_new
+        if all(chosen.equal.get(name, value) == value for name, value in moved[table].equal.items())
     }
+    if is_new and (kept := sides.get("kept")):
+        valued = chosen & Filter(between={column: (-math.inf, None)})
+        [total] = browse.totals(output.tables, "kept", valued)
+        facts["without_value"] = kept["whole"]["rows"] - total["rows"]
     lines = [cut.recipe_line(bound, measure.cuts)]
     if is_new:  # the index's count is no column that a step can see
         lines = [f"- {line}" for line in ["measure: tokens"] * (column == "tokens") + lines]

@@ -11,6 +11,8 @@ from tokenkiln.base.errors import TokenkilnError
 from tokenkiln.output.manifest import MANIFEST
 from tokenkiln.records.rows import Row
 
+_READY_ROWS = 1_000_000
+
 
 class Output:
     def __init__(self, tables: Tables) -> None:
@@ -20,6 +22,9 @@ class Output:
             # With neither table, the query says why there is none.
             present = browse.present(tables) or ["kept"]
             self.totals = {table: browse.totals(tables, table, Filter())[0] for table in present}
+            if "kept" in present:  # The first text from far in loads a tokenizer, or counts lines.
+                rows = min(self.totals["kept"]["rows"], _READY_ROWS)
+                browse.page(tables, "kept", Filter(), max(rows - 1, 0), 1)
         except TokenkilnError:
             tables.close()
             raise

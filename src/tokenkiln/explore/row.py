@@ -64,8 +64,9 @@ def _record(output: Output, split: str, record: int, search: str) -> dict[str, A
     found = "FROM kept WHERE split = ? AND record = ?"
     [columns] = output.tables.query(found, [split, record]).to_pylist()
     text = excerpt(columns["text"] or "", _MOST_CHARACTERS)
-    sequences = browse.loss(output.tables, split, record)
     kind = split.partition("/")[0] if "/" in split else output.manifest["kind"]
+    is_document = kind in ("pretrain", "midtrain")
+    sequences = {} if is_document else browse.loss(output.tables, split, record)
     has_mask = any(has_loss for runs in sequences.values() for _, has_loss in runs)
     return {
         "split": split,
@@ -73,7 +74,7 @@ def _record(output: Output, split: str, record: int, search: str) -> dict[str, A
         "runs": marked(text, search),
         "source": columns["source"],
         "columns": _columns(columns),
-        "is_document": kind in ("pretrain", "midtrain"),
+        "is_document": is_document,
         "has_npy": bool(sequences),
         "loss": {
             name: [(has_loss, excerpt(part, _MOST_CHARACTERS)) for part, has_loss in runs]

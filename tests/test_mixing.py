@@ -212,6 +212,8 @@ def test_validation_moves_no_test_record_and_curate_splits_alike(direct, sources
     assert_origins_hold(direct, ("text", "content"))
     for split, rows in tokenkiln.open(direct.out).items():
         assert sorted(rows.to_arrow()["text"].to_pylist()) == splits[split]
+    kept = tokenkiln.open(direct.out).query("select split, text from kept").to_pylist()
+    assert sorted(row["text"] for row in kept if row["split"] == "test") == splits["test"]
     assert json.loads((direct.out / "hf" / "dataset_dict.json").read_text())["splits"] == [*splits]
 
 

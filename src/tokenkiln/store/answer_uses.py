@@ -4,7 +4,6 @@ Any other answer may be that of an unfinished run, or of an earlier release, and
 """
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from tokenkiln.store.answers import Answers
 from tokenkiln.store.files import digest_bytes
@@ -14,20 +13,17 @@ from tokenkiln.store.workspace import Workspace
 _FOLDER = "answer-uses"
 
 
-def stems_of(workspace: Workspace, requests: Path, model: int) -> Iterator[str]:
+def stems_of(workspace: Workspace, requests: str, model: int) -> Iterator[str]:
     """The names of the answers to a file of requests, each line of which begins with a digest."""
     answers = Answers(workspace, model)
-    with requests.open("rb") as lines:
+    with (workspace.root / requests).open("rb") as lines:
         yield from (answers.stem(line.partition(b" ")[0].decode()) for line in lines)
 
 
-def note_uses(workspace: Workspace, requests: Iterable[tuple[Path, int]]) -> None:
-    """Of a run that has finished. The notes hold digests, and no text."""
+def note_uses(workspace: Workspace, requests: Iterable[tuple[str, int]]) -> None:
+    """Of a run that has finished, as `LatestRun` has them. The notes hold digests, and no text."""
     notes = Notes(workspace, _FOLDER)
-    files = {
-        digest_bytes(f"{model} {path.relative_to(workspace.root)}".encode()): (path, model)
-        for path, model in requests
-    }
+    files = {digest_bytes(f"{model} {path}".encode()): (path, model) for path, model in requests}
     for name in files.keys() - notes.times().keys() if files else ():
         notes.write(name, "\n".join(stems_of(workspace, *files[name])).encode())
 

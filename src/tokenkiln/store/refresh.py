@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from tokenkiln.store.answer_uses import note_uses
 from tokenkiln.store.bucket_gc import BucketSweeper
 from tokenkiln.store.bucket_workspace import BucketWorkspace
 from tokenkiln.store.gc import FolderSweeper
@@ -15,6 +16,7 @@ def supersede(workspace: Workspace, run: LatestRun, *, keeps_versions: bool) -> 
     After an edit of the recipe everything stays, since the user may well undo it. So does the work
     of models and of users' code, and whatever a live run may need.
     """
+    note_uses(workspace, run.requests)
     last = LatestRun.load(workspace, run.output)
     run.save(workspace)
     if (

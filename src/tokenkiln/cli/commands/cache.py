@@ -160,7 +160,7 @@ def _unused_answers(store: "Workspace", *, must_know: bool) -> "tuple[list[Item]
     for run in latest_runs(store) if (items := Answers(store).items()) else ():
         for path, model in run.requests:
             try:
-                used.update(stems_of(store, store.root / path, model))
+                used.update(stems_of(store, path, model))
             except (OSError, DataError):
                 if not must_know:
                     return [], []

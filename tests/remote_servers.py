@@ -40,11 +40,12 @@ class Files:
         sent = {"ETag": f'"{hashlib.sha1(data).hexdigest()}"'} if self.has_etags else {}
         if not (self.has_ranges and "Range" in headers):
             return 200, sent, data
-        start = int(headers["Range"].removeprefix("bytes=").partition("-")[0])
+        first, _, last = headers["Range"].removeprefix("bytes=").partition("-")
+        start, last = int(first), min(int(last or len(data)), len(data) - 1)
         if start >= len(data):
             return 416, {}, b""
-        sent["Content-Range"] = f"bytes {start}-{len(data) - 1}/{len(data)}"
-        return 206, sent, data[start:]
+        sent["Content-Range"] = f"bytes {start}-{last}/{len(data)}"
+        return 206, sent, data[start : last + 1]
 
 
 class Wikimedia(Files):

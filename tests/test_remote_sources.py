@@ -17,7 +17,7 @@ from tokenkiln.base.summary import StageCounts
 from tokenkiln.remote.filesystems import copy_url, list_url
 from tokenkiln.remote.urls import public_url
 from tokenkiln.sources.places.path import PathSource
-from tokenkiln.store.files import files_under
+from tokenkiln.store.files import digest_bytes, files_under
 
 CARD = b"""---
 configs:
@@ -266,3 +266,25 @@ def test_modelscope_files_are_chosen_cached_and_resumed(run, scope):
     assert run(**source) == (["狗"], 1)
     with pytest.raises(RecipeError, match="MODELSCOPE_API_TOKEN"):
         run(modelscope="acme/other")
+
+
+@pytest.fixture
+def large(monkeypatch):
+    """The texts of a file of some forty parts."""
+    monkeypatch.setattr("tokenkiln.store.files.PART_BYTES", 2000)
+    return sorted(f"Row {number} {'of a large file ' * 11}" for number in range(400))
+
+
+@pytest.mark.parametrize("trouble", [None, "cut", "no ranges"])
+def test_a_large_file_is_fetched_in_parts_or_else_in_one(run, web, large, trouble):
+    web.files["/d/a.jsonl"], web.has_ranges = rows(*large), trouble != "no ranges"
+    web.faults["a.jsonl"] += [None] * 9 + ["cut"] if trouble == "cut" else []
+    assert run(path=f"{web.url}/d/a.jsonl") == (large, 1)
+    requests = len(web.gets("a.jsonl"))
+    assert requests < 20 if trouble else requests == len(rows(*large)) // 2000 + 1
+    assert run.provenance["files"][0]["xxh3_128"] == digest_bytes(rows(*large))
+
+
+def test_a_large_object_is_fetched_in_parts(run, bucket, large):
+    bucket.put_object(Key="large.jsonl", Body=rows(*large))
+    assert run(path="s3://remote-sources/large.jsonl") == (large, 1)

@@ -114,7 +114,7 @@ def to_numbers(column: pa.Array) -> Array:
 
 def take(column: pa.Array, positions: Array) -> pa.Array:
     """Copies nothing, if they are all of its positions."""
-    is_all = np.array_equal(positions, np.arange(len(column)))
+    is_all = len(positions) == len(column) and np.array_equal(positions, np.arange(len(column)))
     return column if is_all else column.take(of_numpy(positions))
 
 

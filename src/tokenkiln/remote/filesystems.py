@@ -15,7 +15,7 @@ from tokenkiln.base.errors import RecipeError, TokenkilnError, TransientError, r
 from tokenkiln.remote.downloading import RemoteFile, is_local_fault
 from tokenkiln.remote.urls import file_name, is_http, public_url, scrub, was_redacted
 from tokenkiln.remote.web import UNVERSIONED, probe
-from tokenkiln.store.files import BLOCK_BYTES, digest_json
+from tokenkiln.store.files import BLOCK_BYTES, digest_json, is_large, read_in_parts
 from tokenkiln.store.workspace import changed_while_reading
 
 _EXTRAS = {
@@ -33,13 +33,21 @@ class _StoredFile(RemoteFile):
     path: str
 
     def fetch(self, target: Path) -> None:
+        def read(start: int, size: int) -> bytes:
+            return bytes(filesystem.cat_file(self.path, start=start, end=start + size))
+
         with _explained(self.url):
             filesystem, _ = _open(self.url)
             held = target.stat().st_size if target.exists() else 0
-            with filesystem.open(self.path, "rb") as source, target.open("ab") as copy:
-                if held:
-                    source.seek(held)
-                shutil.copyfileobj(source, copy, 8 * BLOCK_BYTES)
+            with target.open("ab") as copy:
+                # Only the clients of buckets are safe in threads.
+                if filesystem.async_impl and self.size and is_large(self.size):
+                    copy.writelines(read_in_parts(read, held, self.size))
+                else:
+                    with filesystem.open(self.path, "rb") as source:
+                        if held:
+                            source.seek(held)
+                        shutil.copyfileobj(source, copy, 8 * BLOCK_BYTES)
             filesystem.invalidate_cache()
             now = _version(self.name, filesystem.info(self.path))
         if now != self.version and not now.startswith(UNVERSIONED):

@@ -17,7 +17,7 @@ from tokenkiln.base.errors import RecipeError, TokenkilnError, TransientError
 from tokenkiln.base.version import VERSION
 from tokenkiln.remote.downloading import RemoteFile
 from tokenkiln.remote.urls import public_url, scrub, unsigned
-from tokenkiln.store.files import UNKEYED, digest_json
+from tokenkiln.store.files import UNKEYED, digest_json, is_large, read_in_parts
 from tokenkiln.store.workspace import changed_while_reading
 
 UNVERSIONED = "unversioned-"
@@ -45,6 +45,10 @@ class WebFile(RemoteFile):
         if not (self.checksum or self.validator):  # nothing would show a join of two versions
             target.unlink(missing_ok=True)
         target.touch()
+        allows_several = self.validator and not (self.connections or self.is_crawl)
+        if allows_several and self.size and is_large(self.size):
+            with suppress(_CutError), target.open("ab") as file:  # one stream then gets the rest
+                file.writelines(read_in_parts(self._part, file.tell(), self.size))
         while (before := target.stat().st_size) != self.size:
             try:
                 return self._fetch_from(before, target)
@@ -52,6 +56,15 @@ class WebFile(RemoteFile):
                 if target.stat().st_size <= before or not (self.checksum or self.validator):
                     raise
         return None
+
+    def _part(self, start: int, size: int) -> bytes:
+        span = f"{start}-{start + size - 1}"
+        with _request("GET", self.url, {"Range": f"bytes={span}"}, (416, 429, 503)) as response:
+            is_part = response.headers.get("Content-Range") == f"bytes {span}/{self.size}"
+            is_same = is_part and _validator(response) == self.validator
+            if is_same and len(part := b"".join(response.iter_raw())) == size:
+                return part
+        raise _CutError(f"{self.name} is not served in parts.")
 
     def _fetch_from(self, start: int, target: Path) -> None:
         headers = {"Range": f"bytes={start}-"} if start else {}

@@ -3,6 +3,10 @@
 import os
 import shutil
 import uuid
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +15,7 @@ import orjson
 import xxhash
 
 BLOCK_BYTES = 2**20
+PART_BYTES, _PARTS_AT_ONCE = 2**24, 4
 _HASHED_BYTES = 2**16  # which stay in the processor's cache, and cost a small file little
 UNKEYED = {"keyed": False}
 """Metadata for a dataclass field that says where a thing is, not what it is."""
@@ -76,10 +81,30 @@ def digest_json(value: Any) -> str:
 def hash_file(path: Path) -> FileRef:
     hasher, size = xxhash.xxh3_128(), 0
     with path.open("rb", buffering=0) as file:
-        while block := file.read(_HASHED_BYTES):
+        blocks: Iterator[bytes] = iter(lambda: file.read(_HASHED_BYTES), b"")
+        if is_large(whole := os.fstat(file.fileno()).st_size):
+            blocks = read_in_parts(lambda at, count: os.pread(file.fileno(), count, at), 0, whole)
+        for block in blocks:
             hasher.update(block)
             size += len(block)
     return FileRef(path, size, hasher.hexdigest())
+
+
+def is_large(size: int) -> bool:
+    """Whether to read it in parts."""
+    return size > 8 * _PARTS_AT_ONCE * PART_BYTES
+
+
+def read_in_parts(read: Callable[[int, int], bytes], start: int, stop: int) -> Iterator[bytes]:
+    """`read(start, size)` of each part, in order. One stream seldom fills a network's link."""
+    pending: deque[Future[bytes]] = deque()
+    with ThreadPoolExecutor(_PARTS_AT_ONCE) as threads:
+        for at in range(start, stop, PART_BYTES):
+            pending.append(threads.submit(copy_context().run, read, at, min(PART_BYTES, stop - at)))
+            if len(pending) == _PARTS_AT_ONCE:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 def stamp(path: Path) -> str:

@@ -1,5 +1,6 @@
 """A refresh frees what it supersedes, and a large run that is unchanged looks no job up."""
 
+import pyarrow.parquet as pq
 import pytest
 
 from tests.support import data_files, documents, write_jsonl
@@ -122,3 +123,29 @@ def test_a_file_that_a_step_reads_is_never_taken_as_unchanged(direct, looked_up)
         write_jsonl(direct.folder / "test.jsonl", [held_out])
         rows = direct.curate(TEXTS[:2], {"decontaminate": ["test.jsonl"]})
         assert [row["text"] for row in rows] == [kept]
+
+
+ODD_LINES = [
+    b"",
+    b"  \r",
+    b"not JSON",
+    b'{"text": "two", "n": 1, "x": 0.5, "ok": true}' * 2,
+    b'{"text": "\\ud800", "n": 1, "x": 0.5, "ok": true}',
+    b'{"text": "\xff", "n": 1, "x": 0.5, "ok": true}',
+    b'{"text": "a", "text": "b", "n": 1, "x": 0.5, "ok": true}',
+    b'\xef\xbb\xbf{"text": "marked", "n": 1, "x": 0.5, "ok": true}',
+    b'{"text": "\\u0000\\ud83d\\ude00\\/", "n": -9007199254740992, "x": 4.9e-324, "ok": false}',
+    b'{"text": "2024-01-01", "n": 0, "x": Infinity, "ok": false}\r',
+]
+
+
+def test_parquet_from_arrows_parser_holds_the_values_of_pythons(direct):
+    good = b'{"text": "kiln %d", "n": %d, "x": 0.1%d, "ok": true}'
+    for at, line in enumerate(ODD_LINES):  # a shard each
+        lines = [good % (at, 1, at), line, good % (at, 2, 7 * 10**17), b""]
+        (direct.folder / f"{at}.jsonl").write_bytes(b"\n".join(lines))
+    rows = direct.curate("*.jsonl", formats=["jsonl", "parquet"], max_bad_fraction=0.5)
+    written = pq.read_table(direct.out / "train" / "data-00000.parquet").to_pylist()
+    assert len(rows) == 24 and written[-2].pop("x") == float("inf")
+    del rows[-2]["x"]  # JSON has no infinity
+    assert written == rows

@@ -1,6 +1,7 @@
 """A view's rows in memory, to be read a column at a time."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import chain
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.json as pj
 
 from tokenkiln.records.arrow_rows import read_table
 from tokenkiln.records.columns import (
@@ -37,11 +39,27 @@ class _Recorded(Ledger):
         self.bad.append((index, str(reason)))
 
 
-@lru_cache(maxsize=1)
-def parsed(shard: Shard) -> tuple[dict[int, Row], list[tuple[int, str]]]:
+Parsed = tuple[dict[int, Row], list[tuple[int, str]]]
+_last_parsed: dict[Shard, Parsed] = {}
+
+
+def parsed(shard: Shard) -> Parsed:
     """The good rows and the bad. Neighbouring steps share them, so they must not be changed."""
-    ledger = _Recorded()
-    return dict(shard.rows(ledger, exact=True)), ledger.bad
+    if (found := _last_parsed.get(shard)) is None:
+        _last_parsed.clear()
+        ledger = _Recorded()
+        found = _last_parsed[shard] = dict(shard.rows(ledger, exact=True)), ledger.bad
+    return found
+
+
+@lru_cache(maxsize=1)
+def _parsed_by_arrow(shard: Shard, kinds: tuple[tuple[str, type], ...]) -> pa.Table | None:
+    """JSON lines of plain columns, straight into buffers. None if Arrow refuses a line."""
+    schema = pa.schema({k: pa.large_string() if v is str else PLAIN_TYPES[v] for k, v in kinds})
+    whole = pj.ReadOptions(use_threads=False, block_size=min(shard.size + 1, 2**30))
+    with suppress(pa.ArrowException):
+        return pj.read_json(pa.BufferReader(shard.read()), whole, pj.ParseOptions(schema))
+    return None
 
 
 @lru_cache(maxsize=4)
@@ -114,7 +132,8 @@ class Rows:
         if self.table is not None and column in self.table_columns:
             texts, chosen = _as_strings(self.table[column].combine_chunks()), self.indexes.copy()
         else:
-            indexes, texts = _parsed_strings(self.view.shard, column)
+            indexes, texts = self._in_buffers(column) or _parsed_strings(self.view.shard, column)
+            texts = _as_strings(texts)
             chosen = np.searchsorted(indexes, self.indexes)
         parts = [texts]  # so that the text is copied twice, however many layers there are
         for mine, values in map(self._laid, self._layers(column)):
@@ -124,9 +143,13 @@ class Rows:
 
     def names(self) -> list[str]:
         """The columns that any row has."""
-        of_file = (
-            chain.from_iterable(self._base()) if self.table is None else self.table.column_names
-        )
+        of_file: Iterable[str]
+        if self.table is not None:
+            of_file = self.table.column_names
+        elif self.view.prototype and len(self):
+            of_file = self.view.prototype
+        else:
+            of_file = chain.from_iterable(self._base())
         laid = (overlay.column for overlay in self.view.overlays if overlay.column != GROUP)
         return list(dict.fromkeys([*of_file, *laid]))
 
@@ -136,6 +159,9 @@ class Rows:
             return whole
         if self.table is not None and column in self.table_columns and not self._layers(column):
             return take(self.table[column].combine_chunks(), self.indexes)
+        if not self._layers(column) and len(self) and (found := self._in_buffers(column)):
+            values = take(found[1], np.searchsorted(found[0], self.indexes))
+            return values.cast(pa.string()) if values.type == pa.large_string() else values
         return to_column(self.values(column), self.type_of(column))
 
     def type_of(self, column: str) -> pa.DataType | None:
@@ -204,6 +230,23 @@ class Rows:
     def table_columns(self) -> set[str]:
         return set() if self.table is None else set(self.table.column_names)
 
+    def _in_buffers(self, column: str) -> tuple[Array, pa.Array] | None:
+        """The good rows' indexes and a plain column, unless they are at hand as Python values."""
+        shard, like, readable = self.view.shard, self.view.prototype or {}, self.view.readable
+        if (
+            column not in like
+            or not readable
+            or shard.container != "jsonl"
+            or shard in _last_parsed
+        ):
+            return None
+        table = _parsed_by_arrow(shard, tuple((name, type(value)) for name, value in like.items()))
+        indexes = np.frombuffer(readable.path.read_bytes(), np.int64)
+        if table is None or len(table) != len(indexes):  # Arrow took a bad row
+            return None
+        values = table[column]
+        return indexes, values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+
     def _base(self) -> list[Row]:
         return list(map(parsed(self.view.shard)[0].__getitem__, self.indexes.tolist()))
 
@@ -249,6 +292,9 @@ class Outline(Rows):
     def _base(self) -> list[Row]:
         like = self.view.prototype
         return super()._base() if like is None else [like] * len(self)
+
+    def _in_buffers(self, column: str) -> None:
+        return None
 
 
 class FewRows(Rows):

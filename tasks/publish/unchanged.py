@@ -9,10 +9,10 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import tokenkiln
 from tokenkiln.base.home import home
 from tokenkiln.base.summary import Summary
 from tokenkiln.output.card_edits import split_header
@@ -119,8 +119,8 @@ def _installed() -> list[str]:
     for folder in sys.path:
         with suppress(OSError):
             found += (name for name in os.listdir(folder or ".") if name.endswith("-info"))
-    for module in (tokenkiln, sys.modules["tokenkiln.tasks"], sys.modules["tokenkiln.flows"]):
-        for parent, folders, names in os.walk(module.__path__[0]):
+    for package in ("tokenkiln", "tokenkiln.tasks", "tokenkiln.flows"):
+        for parent, folders, names in os.walk(import_module(package).__path__[0]):
             folders[:] = set(folders) - {"__pycache__"}
             found += (stamp(Path(parent, name)) for name in names)
     return sorted(found)

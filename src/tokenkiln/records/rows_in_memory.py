@@ -240,7 +240,8 @@ class Rows:
             or shard in _last_parsed
         ):
             return None
-        table = _parsed_by_arrow(shard, tuple((name, type(value)) for name, value in like.items()))
+        kinds: dict[str, type] = {name: type(value) for name, value in like.items()}
+        table = _parsed_by_arrow(shard, tuple(kinds.items()))
         indexes = np.frombuffer(readable.path.read_bytes(), np.int64)
         if table is None or len(table) != len(indexes):  # Arrow took a bad row
             return None

@@ -24,7 +24,8 @@ def identity(value: Any) -> Any:
     """JSON with classes' names but no module path. A bare path is refused: use a FileRef."""
     if value is None or isinstance(value, str):
         return value
-    return _identifier(type(value))(value)
+    kind: type = type(value)
+    return _identifier(kind)(value)
 
 
 def is_built_in(code: Any) -> bool:

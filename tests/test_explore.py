@@ -141,6 +141,7 @@ def test_a_rows_page_has_its_steps_and_its_match(page):
     page.keyboard.press("Enter")
     expect(page.locator("h2").first).to_contain_text("dropped: near_duplicate, by steps.3")
     expect(page.locator(".drop").locator("del, ins")).to_have_text(["dries", "cracks"])
+    expect(page.get_by_text("From the source")).to_have_text("From the source forum.")
     expect(page.locator("#steps")).to_contain_text("words 31")
     page.get_by_role("link", name=f"{ODD_NAME}:3").click()
     expect(page.get_by_role("link", name="1 dropped row matched it")).to_be_visible()

@@ -8,7 +8,7 @@ from tokenkiln.tasks.engine.workers import worker_pool
 
 
 def test_the_reports_template_is_compiled_once_in_a_home(tmp_path):
-    script = "from tokenkiln.report import page; page._template()"
+    script = "from tokenkiln.report import page; page.environment().get_template('page.html')"
     without_compiler = f"import jinja2; del jinja2.Environment.compile; {script}"
     (tmp_path / "file").touch()
     for home, code in (("home", script), ("home", without_compiler), ("file/unwritable", script)):

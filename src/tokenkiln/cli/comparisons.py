@@ -9,7 +9,7 @@ from rich.text import Text
 from tokenkiln.ask.text_diff import excerpt
 from tokenkiln.cli.display import describe, plain_console, print_counts, printable, step_line
 from tokenkiln.cli.inspection import trained_text
-from tokenkiln.report.page import figure
+from tokenkiln.report.templates import figure
 from tokenkiln.store.stages import Facts
 
 if TYPE_CHECKING:

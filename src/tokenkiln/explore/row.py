@@ -33,7 +33,8 @@ def row_page(output: Output, here: Address) -> dict[str, Any]:
         found = output.tables.query(
             "FROM dropped WHERE file = ? AND line = ?", [fate.file, fate.line]
         )
-        drops[0]["columns"] |= _columns(found.to_pylist()[0])
+        for row in found.to_pylist():
+            drops[0]["columns"] |= _columns(row)
     return {
         "fate": fate,
         "source": record["source"] if record else fate.drops and fate.drops[0].source,

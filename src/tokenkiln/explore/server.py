@@ -9,7 +9,6 @@ from importlib.resources import files
 from threading import Lock
 from typing import Any
 
-import jinja2
 import uvicorn
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
@@ -25,7 +24,7 @@ from tokenkiln.explore.cuts import effect_page, measure_page
 from tokenkiln.explore.listing import list_page
 from tokenkiln.explore.output import Output
 from tokenkiln.explore.row import row_page
-from tokenkiln.report.page import _template
+from tokenkiln.report.templates import environment
 
 Page = Callable[[Output, Address], dict[str, Any]]
 _PAGES: dict[str, tuple[str, Page]] = {
@@ -58,11 +57,7 @@ class Explorer:
         self.token = secrets.token_urlsafe(24)
         self._open_tables, self._lock = open_tables, Lock()
         self._output = Output(open_tables())
-        self._templates = _template().environment.overlay(
-            loader=jinja2.ChoiceLoader(
-                [jinja2.PackageLoader(f"tokenkiln.{name}", "") for name in ("explore", "report")]
-            )
-        )
+        self._templates = environment("tokenkiln.explore")
         routes = [Route(f"/{path}", self._page) for path in _PAGES]
         routes += [Route(f"/{path}", _file) for path in _FILES]
         guard = Middleware(BaseHTTPMiddleware, dispatch=self._guard)

@@ -1,29 +1,19 @@
 """The page. It depends on the data set alone, so a rerun gives the same bytes."""
 
 import math
-import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import orjson
 
-from tokenkiln.base.home import home
-from tokenkiln.base.version import VERSION
-from tokenkiln.report.passages import values_in
 from tokenkiln.report.survey import LENGTH_EDGES
-
-if TYPE_CHECKING:
-    from jinja2 import Template
+from tokenkiln.report.templates import environment
 
 REPORT = "report.html"
 Facts = Mapping[str, Any]
 _SHOWN_ELSEWHERE = ("mix", "contamination")
 _RANKED = 20
-# Controls would be invisible, and an override could make the data read as something else.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
 
 
 def render_report(
@@ -31,7 +21,8 @@ def render_report(
 ) -> str:
     """`description` is the manifest without its files. It shows whatever `figures` hold."""
     details = description["details"]
-    return _template().render(
+    template = environment().get_template("page.html")
+    return template.render(
         {"reasons": [], "changes": [], "written": [], "counts": [], "warnings": []}
         | {**figures, "measures": _by_failures(figures.get("measures", []))},
         part=part,
@@ -44,40 +35,6 @@ def render_report(
         mixes=_mixes(description),
         details=list(_details({k: v for k, v in details.items() if k not in _SHOWN_ELSEWHERE})),
         recipe=orjson.dumps(description["recipe"], option=orjson.OPT_INDENT_2).decode(),
-    )
-
-
-@cache
-def _template() -> "Template":
-    import jinja2
-
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("tokenkiln.report", ""),
-        autoescape=True,
-        finalize=_shown,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    # Compiling the page would be a third of an unchanged rerun's own work.
-    compiled = home() / "templates" / f"{VERSION}-{jinja2.__version__}"
-    with suppress(OSError):
-        compiled.mkdir(parents=True, exist_ok=True)
-    if os.access(compiled, os.W_OK):
-        pages.bytecode_cache = jinja2.FileSystemBytecodeCache(str(compiled))
-    pages.filters |= {"percent": "{:.1%}".format, "figure": figure, "values_in": values_in}
-    pages.filters["with_breaks"] = lambda text: text.replace("\n", "↵\n")
-    return pages.get_template("page.html")
-
-
-def figure(value: float) -> str:
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
-
-
-def _shown(value: object) -> object:
-    if type(value) is str:
-        return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], value)
-    return (
-        f"{value:,}" if type(value) is int else f"{value:,.10g}" if type(value) is float else value
     )
 
 

@@ -64,6 +64,7 @@ def identify(server: Server, answers: Answers) -> tuple[Server, Answers, bool]:
     didn't tell them apart. A server that isn't up has the model that it last had, or else one
     with no answers yet.
     """
+    model: dict[str, Any]
     known, weights = answers.models(server.model), _describe_once_loaded(server)
     here = [model for model in known if server.address in model["addresses"]]
     if weights is None:

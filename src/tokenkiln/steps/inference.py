@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import orjson
@@ -82,7 +82,7 @@ class ModelInputs(OfColumns):
         return [{"messages": s} if self.as_messages else own_text({"turns": s}) for s in sides]
 
 
-def _sides(record: Record) -> list[list[Record]]:
+def _sides(record: Record) -> list[list[Any]]:
     """Each whole, with the prompt."""
     prompt, chosen = record.get("prompt", []), messages_in(record)
     if "rejected" not in record:

@@ -80,8 +80,8 @@ class FlatTokens:
             return cls(_lengths(dataset, split), [np.load(path, "r") for path in paths])
         if paths := files(rf"{cortex}(sft|dpo|ppo)_data\.npy"):
             dtype = "<u2" if dataset.manifest["tokenizer"]["vocab_size"] < 65_535 else "<u4"
-            parts, lengths = _pickled_tokens(paths[0], dtype)
-            return cls(np.array(lengths) if lengths else _lengths(dataset, split), parts)
+            parts, counted = _pickled_tokens(paths[0], dtype)
+            return cls(np.array(counted) if counted else _lengths(dataset, split), parts)
         if paths := files(rf"hf/{name}/data-[\w-]+\.arrow"):
             return cls(_lengths(dataset, split), [ids for path in paths for ids in _blocks(path)])
         return None

@@ -174,6 +174,26 @@ def test_a_pdfs_glyphs_become_the_letters_that_they_show(stream, letters, text):
     assert read(f"BT /F 11 Tf 50 400 Td {stream} ET", letters=letters) == text
 
 
+def test_a_pdfs_code_keeps_its_lines_and_indents():
+    code = "(for each_pier in the_piers_of_the_harbour) Tj 24 -12 Td (dry) Tj -24 -24 Td (end) Tj"
+    stream = f"BT 50 700 Td /F 10 Tf (Run this.) Tj 0 -12 Td /C 10 Tf {code} ET"
+    listing = "for each_pier in the_piers_of_the_harbour\n    dry\n\nend"
+    assert read(stream) == f"Run this.\n```\n{listing}\n```"
+
+
+def test_pandocs_listings_stay_apart_and_whole_in_a_word_list():
+    styles = '<w:style w:styleId="C"><w:name w:val="Source Code"/></w:style>'
+    numbering = (
+        '<w:abstractNum w:abstractNumId="0"><w:lvl w:ilvl="0"><w:numFmt w:val="bullet"/>'
+        '<w:lvlText w:val=" "/></w:lvl></w:abstractNum>'
+        '<w:num w:numId="1"><w:abstractNumId w:val="0"/></w:num>'
+    )
+    settings = '<w:pStyle w:val="C"/><w:numPr><w:numId w:val="1"/></w:numPr>'
+    listing = paragraph(run("if a:"), "<w:r><w:br/></w:r>", run("  b"), settings=settings)
+    text = word(listing * 2, styles=styles, numbering=numbering)
+    assert text == "```\nif a:\n  b\n```\n\n```\nif a:\n  b\n```"
+
+
 def test_a_pdf_whose_fonts_name_no_letters_is_dropped():
     with pytest.raises(Dropped, match="garbled_pdf"):
         read(["ABBA BAAB"], letters={"A": "\ue001", "B": "\ue002"})

@@ -40,6 +40,24 @@ IN_A_SENTENCE = {
     '<span class="sr-only">15 euros</span><span aria-hidden="true">€15</span>': "€15",
     '5 <font face="Symbol">m</font>g': "5 μg",
     'a <img src="a.png" alt="Save"> b <img alt="🔥">': "a Save b 🔥",
+    "e<sup>st</sup>, the n<sup>th</sup>": "e^{st}, the nth",
+    '10<span style="position:relative; top:-.5em; font-size:75%">6</span>': "10⁶",
+    'a<span style="position:relative; top:-.5em">b</span> H<span class="sub">2</span>O': "ab H₂O",
+    '<span class="frac">2<span class="sr-only">+</span><b>1</b>⁄<b>2</b></span>': "2+1⁄2",
+    '<span class="sfrac"><span class="num">a + 1</span><span class="sr-only">/</span>'
+    '<span class="den">2</span></span>': "(a + 1)/2",
+    '√<span style="border-top:1px solid">x + 1</span>': "√(x + 1)",
+    '0.<span style="text-decoration:overline">3</span>': "0.3\u0305",
+    "H<span><sup></sup><br><sub>2</sub></span>O": "H₂O",
+    'SO<span class="template-chem2-su"><span>2−</span><span>4</span></span>': "SO₄²⁻",
+    '<b class="a-offscreen">€19.99</b><b aria-hidden="true">€<i>19</i><i>99</i></b>': "€19.99",
+    '5<a href="#fn1">1</a> and note <a href="#fn2">2</a>': "5 and note 2",
+    '5<sup class="reference">: 12</sup>': "5",
+    '1911<span class="sidenote">25 of them</span>': "1911 (25 of them)",
+    '<span style="display:block">1</span><span style="display:block">2</span>': "1 2",
+    '5 <span style="font-family: Symbol, serif">m</span>g': "5 μg",
+    '<img class="math" alt="theta"> <img alt="x^2 + 1">': "$theta$ $x^2 + 1$",
+    '<object data="math/1.svg">x^2</object>': "$x^2$",
     KATEX: "$r^2$",
     KATEX * 2: "$r^2$ $r^2$",
     WIKIPEDIA: "$a^2$",
@@ -85,6 +103,21 @@ def test_mathml_becomes_latex(mathml, latex):
 
 CODE = "```\nif a:\n\n    b\n```"
 BLOCKS = {
+    '<div style="font-family: monospace; white-space: pre"><div>if a:</div><br><div>    b</div>'
+    "</div>": CODE,
+    '<code class="language-py">if a:\n\n    b</code>': CODE,
+    '<code style="white-space: pre-wrap">if a:\n\n    b</code>': CODE,
+    '<div><pre>if a:\n\n    b</pre><div class="line-numbers-wrapper">1<br>2<br>3</div></div>': CODE,
+    '<p style="white-space: pre-line">In 1911\n25 fell</p>': "In 1911\n25 fell",
+    '<h2>Clay<a class="header-anchor" href="#clay">#</a></h2>': "Clay",
+    "<table><tr><td></td><td><math display=block><mi>a</mi></math></td><td>(1)</td></tr>"
+    "</table>": "$$a$$\n(1)",
+    '<table class="ltx_eqn_table"><tr><td><math><mi>a</mi></math></td><td></td><td>(1)</td></tr>'
+    "</table>": "$a$ (1)",
+    "<table><thead><tr><th>A</th><th>B</th></tr></thead><tfoot><tr><td>Sum</td><td>1</td></tr>"
+    '</tfoot><tr><td>Dry</td><td><img alt="Yes"></td></tr></table>': "A | B\nDry | Yes\nSum | 1",
+    '<div role="table"><div role="row"><b role="cell">1</b><b role="cell">2</b></div>'
+    "</div>": "1 | 2",
     '<pre><span class="linenos">1</span>if a:\n<span class="ln">2</span>\n    b</pre>': CODE,
     "<table><tr><td><pre>1\n2\n3</pre><td><pre>if a:\n\n    b</pre></table>": CODE,
     "<pre><div>if a:<br></div><div><br></div><div>    b<br></div><button>Copy</button></pre>": CODE,
@@ -107,6 +140,17 @@ def test_code_tables_lists_and_displayed_formulas_keep_their_shape(markup, text)
     assert whole(markup) == text
     body = paragraphs(PROSE[:3]) + markup + paragraphs(PROSE[3:])
     assert text.rpartition("\n\n")[2] in main(page(body))
+
+
+def test_a_folded_answer_stays():
+    for opener in ("<h3>Why?</h3>", "<div><button>Clay</button></div>"):
+        assert whole(f"{opener}<div hidden>{PROSE[0] * 2}</div>").endswith(PROSE[0])
+    assert whole(f"<h3>Clay</h3><div hidden>{PROSE[0] * 2}</div>") == "Clay"
+
+
+def test_pandocs_formulas_are_tex_where_a_script_typesets_them():
+    formula = '<p><span class="math inline">|x|</span></p>'
+    assert (whole(f'<script src="katex.js"></script>{formula}'), whole(formula)) == ("$|x|$", "|x|")
 
 
 def test_a_books_style_sheet_raises_and_hides():

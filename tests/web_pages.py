@@ -113,7 +113,8 @@ def pdf(*pages, letters=None):
         objects += [
             f"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] "
             f"/Contents {len(objects) + 2} 0 R "
-            "/Resources << /Font << /F 3 0 R >> >> >>",
+            "/Resources << /Font << /F 3 0 R "
+            "/C << /Type /Font /Subtype /Type1 /BaseFont /Courier >> >> >> >>",
             f"<< /Length {len(stream)} >>\nstream\n{stream}\nendstream",
         ]
     if letters:

@@ -13,9 +13,9 @@ from tokenkiln.web.code_blocks import mark_code
 from tokenkiln.web.formulas.markup import FORMULA, mark_delimited, mark_formulas, mark_scripts
 from tokenkiln.web.hints import HIDDEN, HINTS, TAG_HINTS, named_hints
 from tokenkiln.web.list_numbers import BULLET, Numbering
-from tokenkiln.web.pictures import PICTURES, stand_in
+from tokenkiln.web.pictures import PICTURES, stand_in, words_of_cell
 from tokenkiln.web.superscripts import scripted
-from tokenkiln.web.tables import Grid
+from tokenkiln.web.tables import Grid, footers_last, mark_row
 from tokenkiln.web.visible import keep_visible
 from tokenkiln.wiki.marks import MISSING
 
@@ -75,6 +75,8 @@ _MENUS = (
 )
 _POSTS = ("hentry", "entry-content")
 _NOTE_MARK = re.compile(r"[\[(]?(?:\d{1,4}|[*†‡§¶#◊]+|[a-z]|[ivx]+|note \d+)[\])]?|[\d\s,;–\[\]-]+")
+_TO_A_NOTE = re.compile(r"(?i)#.*(?:f[ot]*n|note|_edn)")
+_NUMBER_OF_EQUATION = re.compile(r"\(\S{1,10}\)")
 _UNNUMBERED = sum(1 << HINTS.index(hint) for hint in ("comments", "card", "article", "product"))
 _INVISIBLE = " \n\u200b\u200c\u200d\u200e\u200f"
 _BREAK = "\0"  # the parser leaves none in a text
@@ -140,7 +142,7 @@ def read_blocks(document: Document, *, with_menus: bool = False) -> Page:
         _remove_menus(body, len(text))
     classes = Classes(body)
     page.is_post = classes.has(_POSTS) or bool(body.select_one("[itemprop=articleBody]"))
-    has_formulas = mark_formulas(body, classes) or has_scripts
+    has_formulas = mark_formulas(body, classes, is_typeset=is_typeset) or has_scripts
     folded = keep_visible(body, classes)
     mark_code(body, classes)
     has_formulas |= mark_delimited(body, text, is_typeset=is_typeset)
@@ -178,6 +180,8 @@ def _attribute_hints(body: Element, folded: list[Element]) -> dict[Element, int]
     for attribute in ("id", "role", "itemprop"):
         for node in body.select(f"[{attribute}]"):
             names = node.attr(attribute) or ""
+            if names == "row" and attribute == "role":
+                mark_row(node)
             # A heading's id, or a long one, spells the words of a heading.
             if len(names) < 30 and (hinted := named_hints(names)) and node.tag not in _HEADINGS:
                 hints[node] = hints.get(node, 0) | hinted
@@ -234,6 +238,8 @@ class _Walker:
                     pieces.append(" ")
                 if children == 1 and type(child := node[0]) is Text:  # as most are
                     text = child.data
+                    if is_link and start and len(text) < 6 and _leads_to_a_note(node, pieces[-1]):
+                        continue
                     if pieces or in_code or not text.isspace():
                         pieces.append(text)
                         spans.append((start, len(pieces), tag, node))
@@ -268,6 +274,7 @@ class _Walker:
                     self.group = self.groups = self.groups + 1
                 if tag == "table":
                     self.is_data = _holds_data(node)
+                    footers_last(node)
                 self.in_code, self.lists = kind_of_tag is _CODE, self.lists + is_list
                 self.walk(node, inner, depth + 1)
                 if pieces:
@@ -285,7 +292,8 @@ class _Walker:
     def _add_special(self, node: Element, tag: str, kind: Kind, depth: int) -> None:
         pieces = self.pieces
         if tag == "br":
-            self._break_line(kind)
+            if not _stacks_scripts(node):
+                self._break_line(kind)
         elif tag in PICTURES:
             if not self.in_code and (text := stand_in(node, tag, pieces)):
                 pieces.append(text)
@@ -392,6 +400,8 @@ class _Walker:
         for cell in cells:
             start = len(blocks)
             self.walk(cell, kind, depth + 1)
+            if self.is_data and not self.pieces and len(blocks) == start:
+                self.pieces += words_of_cell(cell)
             if self.pieces:
                 self.end_block(kind)
             if len(blocks) > start:
@@ -402,6 +412,9 @@ class _Walker:
             is_layout = any(block.kind is _CODE and "\n" in block.text for block in within)
         else:
             is_layout = len(within) > 2 * len(cells) or any(map(_lays_out_a_page, within))
+            if not is_layout and _is_an_equation(within):
+                within[0].text, is_layout = "\n".join(block.text for block in within), True
+                del blocks[first + 1 :], self.boxes[boxes:]
         words = [""] * len(cells) if is_layout else list(map(_in_one_line, texts))
         line = self.grid.line(row, cells, words)
         if is_layout or not within:
@@ -436,8 +449,32 @@ def _lays_out_a_page(cell: Block) -> bool:
     return is_menu or len(cell.text) > _LONGEST_CELL or cell.kind >= Kind.ROW
 
 
+def _is_an_equation(row: list[Block]) -> bool:
+    """A table centres it, and sets its number at the side."""
+    rest = [block.text for block in row if not _NUMBER_OF_EQUATION.fullmatch(block.text)]
+    return len(rest) == 1 and rest[0].startswith("$$")
+
+
+def _stacks_scripts(line_break: Element) -> bool:
+    """As Wikipedia sets a charge above a count."""
+    before, after = line_break.previous_sibling, line_break.next_sibling
+    return (
+        type(after) is Element and after.tag == "sub" and type(before) is Element
+    ) and before.tag == "sup"
+
+
+def _leads_to_a_note(link: Element, before: str) -> bool:
+    """A mark that only a style sheet raises. It touches the word before it."""
+    touches = before[-1:].isalnum() or before.endswith((".", ",", ")", "”"))
+    return touches and bool(
+        _TO_A_NOTE.match(link.attr("href") or "") and _NOTE_MARK.fullmatch(link.text)
+    )
+
+
 def _is_note_mark(script: Element) -> bool:
-    """A raised number that links to a place in a page."""
+    """A raised number that links to a place in a page, or the page that a wiki's mark cites."""
+    if "reference" in (script.attr("class") or "").split() and script.text.startswith(":"):
+        return True
     link = script.select_one("a") or script.closest("a")
     if not link or "#" not in (link.attr("href") or "") or script.tag == "sub":
         return False

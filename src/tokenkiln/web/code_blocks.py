@@ -10,11 +10,15 @@ _LINE_NUMBERS = (
     *("linenos", "lineno", "linenodiv", "ln", "lnt", "lnr", "line-number", "line-numbers"),
     *("linenumber", "linenum", "line-num", "LineNr", "gutter", "rouge-gutter", "blob-num"),
     *("hljs-ln-numbers", "crayon-nums", "CodeMirror-linenumber", "cm-gutters", "line-no"),
-    *("react-syntax-highlighter-line-number", "line_numbers"),
+    *("react-syntax-highlighter-line-number", "line_numbers", "line-numbers-wrapper"),
 )
-_LISTINGS = ("fragment", "syntaxhighlighter", "cm-content", "crayon-pre", "blob-wrapper")
+_LISTINGS = (
+    *("fragment", "syntaxhighlighter", "cm-content", "crayon-pre", "blob-wrapper"),
+    *("js-file-line-container", "dp-highlighter"),
+)
 """Their lines are elements, in no <pre>."""
-_LINES = "div.line,.cm-line,.crayon-line,td.blob-code"
+_LINES = "div.line,.cm-line,.crayon-line,td.blob-code,.dp-highlighter li"
+_HIGHLIGHTED = re.compile(r"\blang(?:uage)?-|\bhljs\b")
 _NUMBERS = re.compile(r"[\s\d:.|]*")
 _COUNT = re.compile(r"\s*\d+(?:\s+\d+)+\s*")
 
@@ -27,15 +31,15 @@ def mark_code(body: Element, classes: Classes) -> None:
             texts = (line.text.strip("\n") for line in lines if not line.closest(".gutter"))
             listing.replace_with(Element("pre", {}, [Text("\n".join(texts))]))
     blocks = []
-    for node in body.select("pre,xmp,listing,code:has(br)"):
-        if node.tag != "code" or (not node.closest("pre") and _stands_alone(node)):
-            _make_pre(node)
+    for node in body.select("pre,xmp,listing,code,tt"):
+        if node.tag not in ("code", "tt") or _is_a_block(node):
+            node.tag = "pre"
             blocks.append(node)
     if not blocks:
         return
     rows = {block.closest("tr") for block in blocks} - {None}
     for node in classes.select(body, _LINE_NUMBERS):
-        is_in_code = node.closest("pre,code") or node.closest("tr") in rows
+        is_in_code = node.closest("pre,code") or node.closest("tr") in rows or _follows_code(node)
         if is_in_code and node.tag not in ("pre", "code") and _NUMBERS.fullmatch(node.text):
             node.extract()
     for block in blocks:
@@ -47,17 +51,25 @@ def mark_code(body: Element, classes: Classes) -> None:
                 line.insert_before(Text("\n"))  # a style sheet gives each a line
 
 
-def _stands_alone(node: Element) -> bool:
-    before, after = node.previous_sibling, node.next_sibling
-    return not any(type(each) is Text and each.data.strip() for each in (before, after))
+def _is_a_block(code: Element) -> bool:
+    """It has lines and stands alone. A highlighter's style sheet keeps its line ends."""
+    has_breaks = code.select_one("br")
+    if not has_breaks and not (
+        "\n" in code.text.strip() and _HIGHLIGHTED.search(code.attr("class") or "")
+    ):
+        return False
+    beside = code.previous_sibling, code.next_sibling
+    if code.closest("pre") or any(type(each) is Text and each.data.strip() for each in beside):
+        return False
+    for text in code.descendants if has_breaks else ():  # its other line ends are mere spaces
+        if type(text) is Text:
+            text.data = re.sub(r"^\s*\n[ \t]*|\n\s*$", "", text.data).replace("\n", " ")
+    return True
 
 
-def _make_pre(node: Element) -> None:
-    if node.tag == "code":  # whose own line ends are mere spaces
-        for text in node.descendants:
-            if type(text) is Text:
-                text.data = re.sub(r"^\s*\n[ \t]*|\n\s*$", "", text.data).replace("\n", " ")
-    node.tag = "pre"
+def _follows_code(node: Element) -> bool:
+    before = next((each for each in node.previous_siblings if type(each) is Element), None)
+    return bool(before and before.tag == "pre")
 
 
 def _is_gutter(block: Element) -> bool:

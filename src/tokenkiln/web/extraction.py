@@ -20,7 +20,7 @@ _CONTROL = bytes([*range(1, 9), *range(0x0E, 0x1B)])
 
 @dataclass(frozen=True)
 class Extraction(Versioned):
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 4
     """Raise it with any change to the blocks, the features or the model."""
     libraries = ("turbohtml", "trafilatura", "sentencex")
     extractor: Extractor = "main"
@@ -47,14 +47,16 @@ class Extraction(Versioned):
             raise Dropped(NOT_HTML)
         document = parse_page(html, charset)
         if self.extractor == "main":
-            described, page = described_article(document), read_blocks(document)
+            page = read_blocks(document)
             if page.has_linked_prose():
                 source = html.encode(errors="replace") if isinstance(html, str) else html
                 if (mended := without_open_links(source)) != source:
                     page = read_blocks(parse_page(mended, charset))
             blocks = main_blocks(page)
-            if sum(len(block.text) for block in blocks) < min(_STUB, len(described) // 2):
-                blocks = read_blocks(parse_page(described)).blocks
+            if (size := sum(len(block.text) for block in blocks)) < _STUB:
+                described = described_article(parse_page(html, charset))
+                if size < len(described) // 2:
+                    blocks = read_blocks(parse_page(described)).blocks
             text = write_text(blocks, page.language, counts)
         elif self.extractor == "whole":
             page = read_blocks(document, with_menus=True)

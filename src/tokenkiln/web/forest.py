@@ -51,7 +51,8 @@ class Forest:
         for at in range(0, len(left), _BLOCKS_AT_ONCE):
             batch = slice(at, at + _BLOCKS_AT_ONCE)
             telling = rows[is_set[:, batch].any(axis=1), batch]  # level 0 rules out no leaf
-            np.bitwise_and.reduce(masks.take(telling, axis=0), axis=0, out=left[batch])
+            taken = masks.take(telling, axis=0, mode="clip")  # which is quicker than a check
+            np.bitwise_and.reduce(taken, axis=0, out=left[batch])
         exits = np.bitwise_count(~left & (left - np.uint16(1)))
-        places = exits + np.arange(trees, dtype=np.int32) * MOST_LEAVES
-        return np.asarray(self._leaves.take(places).sum(axis=1))
+        places = exits + np.arange(trees) * MOST_LEAVES
+        return np.asarray(self._leaves.take(places, mode="clip").sum(axis=1, dtype=np.int32))

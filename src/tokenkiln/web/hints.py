@@ -54,8 +54,9 @@ NAMED_HINTS = len(_NAMED)
 HIDDEN = 1 << HINTS.index("hidden")
 TAG_HINTS = {tag: 1 << HINTS.index(hint) for hint, tags in _TAGGED.items() for tag in tags.split()}
 
-_PATTERNS = [re.compile(pattern) for pattern in _NAMED.values()]
-_ANY = re.compile("|".join(_NAMED.values()))
+# The engine skips quickly past a choice that begins with a letter, so a \b moves behind it.
+_PATTERNS = [re.compile(re.sub(r"\\b(\w)", r"\1(?<!\\w\1)", each)) for each in _NAMED.values()]
+_ANY = re.compile("|".join(pattern.pattern for pattern in _PATTERNS))
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _ENDS_A_PAIR = re.compile(r" (?:body|content|text|bar|up|in|only|none|reader|output|title)\b")
 _PAIRS = re.compile(rf"\b[a-z]+{_ENDS_A_PAIR.pattern}")

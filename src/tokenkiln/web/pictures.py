@@ -34,6 +34,12 @@ def stand_in(node: Element, tag: str, pieces: list[str]) -> str:
     return alt if 0 < len(alt) <= _LONGEST_ALT and not _NO_WORDS.fullmatch(alt) else MISSING
 
 
+def words_of_cell(cell: Element) -> list[str]:
+    """Of one with no text, such as a tick in a table that compares things."""
+    alts = ((picture.attr("alt") or "").strip() for picture in cell.select("img"))
+    return [f"{alt} " for alt in alts if len(alt) <= _LONGEST_ALT and not _NO_WORDS.fullmatch(alt)]
+
+
 def _text_after(node: Node) -> str:
     if not node.next_sibling and type(node.parent) is Element and node.parent.tag == "span":
         node = node.parent

@@ -29,4 +29,5 @@ def _written(text: str, before: str, is_raised: bool) -> str:
         return f"_{{{text}}}"
     if before and before + text in _ORDINALS:
         return "ᵉ" if text == "e" else "º"
-    return text if _ENDINGS.fullmatch(text) else _SIGNS.get(text, f"^{{{text}}}")
+    is_ending = text == "th" or not before.islower()  # the nth, but e^{st}
+    return text if is_ending and _ENDINGS.fullmatch(text) else _SIGNS.get(text, f"^{{{text}}}")

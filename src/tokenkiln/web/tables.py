@@ -8,6 +8,7 @@ from tokenkiln.records.rows import BadRow
 
 MAX_REPEATED = 2**24  # characters
 _MOST_COLUMNS = 1000  # as in HTML
+_CELL_ROLES = {"cell": "td", "gridcell": "td", "columnheader": "th", "rowheader": "th"}
 _BAR = re.compile(r"\$[^$]*\$|(?<!\S)\|(?!\S)")
 
 
@@ -58,6 +59,23 @@ class Grid:
     def _check(self) -> None:
         if self._repeated > MAX_REPEATED:
             raise BadRow(f"the page's merged cells fill over {MAX_REPEATED:,} characters; split it")
+
+
+def mark_row(row: Element) -> None:
+    """One that only its role calls a row gets a table's tags."""
+    cells = [cell for cell in row if type(cell) is Element]
+    if row.tag != "tr" and cells and all(cell.attr("role") in _CELL_ROLES for cell in cells):
+        row.tag = "tr"
+        for cell in cells:
+            cell.tag = _CELL_ROLES[cell.attr("role") or ""]
+        if table := row.closest("[role=table],[role=grid]"):
+            table.tag = "table"
+
+
+def footers_last(table: Element) -> None:
+    """HTML 4 has the totals before the rows, and a browser shows them after."""
+    for footer in [part for part in table if type(part) is Element and part.tag == "tfoot"]:
+        table.append(footer.extract())
 
 
 def _span(cell: Element, name: str) -> int:

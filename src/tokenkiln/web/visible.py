@@ -3,15 +3,26 @@
 import re
 from itertools import islice
 
-from turbohtml import Element, Text
+from turbohtml import Element
 
 from tokenkiln.web.classes import Classes
-from tokenkiln.web.symbol_font import from_symbol_font
+from tokenkiln.web.looks import (
+    IN_A_LINE,
+    STYLED,
+    apply_looks,
+    bracket_sum,
+    looks_of,
+    read_as_symbols,
+    surround,
+)
 
 _BESIDE_THE_TEXT = (
     *("headerlink", "mw-editsection", "katex-html", "footnote-back", "footnote-backref"),
-    *("reversefootnote", "mw-cite-backlink"),
+    *("reversefootnote", "mw-cite-backlink", "Inline-Template"),
+    *("ltx_note_mark", "ltx_tag_note", "ltx_note_type"),
 )
+_LINKS_TO_HEADINGS = ("anchor", "header-anchor", "heading-anchor", "anchor-link", "hash-link")
+_SIDE_NOTES = ("sidenote", "marginnote", "ltx_note_content")
 _FOR_SCREEN_READERS = (
     *("sr-only", "visually-hidden", "visuallyhidden", "screen-reader-text", "screen-reader-only"),
     *("a-offscreen", "element-invisible", "show-for-sr"),
@@ -23,21 +34,15 @@ _MARKS = (
 _MARK_ROLES = re.compile(r"\b(?:noteref|pagebreak|backlink)\b")
 _LONGEST_MARK = 20
 _RAISED = {"sup": ("sup", "super", "superscript"), "sub": ("subscript",)}
-_STYLED = (
-    r"[hidden],font[face],[epub\:type],[role^=doc-],"
-    "[style]:is([style*=none i],[style*=hidden i],[style*=vertical i],"
-    "[style*=symbol i],[style*=pre i])"
-)
-_LOOKS = re.compile(
-    r"(?i)(?<![\w-])(?:(display\s*:\s*none|visibility\s*:\s*hidden)|vertical-align\s*:\s*(su[bp])"
-    r"|(font-family\s*:\s*['\"]?symbol['\"]?\s*(?:;|$))|(white-space\s*:\s*pre\s*(?:;|$))"
-    r"|(user-select\s*:\s*none))"
-)
+_STYLED = rf"[hidden],font[face],[epub\:type],[role^=doc-],{STYLED}"
 _OPENS = re.compile(
     r"(?i)accord|collaps|toggle|expand|tab(?!le)|pane|faq|answer|solution|proof|spoiler|more"
     r"|slide|drawer|^S:\w+$"  # the last is a part that React moves into place
 )
-_IN_A_LINE = frozenset(("span", "a", "b", "i", "em", "strong", "small", "font", "sup", "sub"))
+_OPENERS = "button,[aria-expanded],[aria-controls],[role=button]"
+_SHORTEST_ANSWER = 100  # characters
+_NO_DIGITS = re.compile(r"\D")
+_DECIMAL = re.compile(r"\d[.,]\d")
 _LONGEST_ASIDE = 1500  # characters
 _CELLS = ("td", "th")
 
@@ -47,26 +52,28 @@ def keep_visible(body: Element, classes: Classes) -> list[Element]:
     for node in classes.select(body, _BESIDE_THE_TEXT):
         node.extract()
     for node in classes.select(body, _FOR_SCREEN_READERS):
-        cell = node.closest("td,th")
-        is_alone = cell and not any(islice(cell.stripped_strings, 1, None))
-        if not is_alone:  # or it says what an icon shows
-            node.extract()
+        _leave_to_the_eye(node)
     for node in classes.select(body, _MARKS):
         _remove_mark(node)
-    for tag, names in _RAISED.items():
-        for node in classes.select(body, names):
-            if node.tag == "span":
-                node.tag = tag
+    for node in classes.select(body, _LINKS_TO_HEADINGS):
+        if node.text.strip() in ("#", "¶", "§", "🔗", "\u200b"):
+            node.extract()
+    for node in classes.select(body, _SIDE_NOTES):
+        if node.tag == "span" and node.text.strip():
+            surround(node, " (", ")")
+    _mark_drawn_maths(body, classes)
     folded = []
     for node in body.select(_STYLED):
-        if _MARK_ROLES.search(f"{node.attr('epub:type')} {node.attr('role')}"):
+        looks, is_hidden = looks_of(node.attr("style") or ""), node.attr("hidden") is not None
+        if (role := node.attr("epub:type") or node.attr("role")) and _MARK_ROLES.search(
+            f"{role} {node.attr('role')}"
+        ):
             _remove_mark(node)
-        is_hidden = node.attr("hidden") is not None
-        for found in _LOOKS.finditer(node.attr("style") or ""):
-            is_hidden |= bool(found[1])
-            _apply(node, found)
-        if node.tag == "font" and (node.attr("face") or "").lower() == "symbol":
-            _read_as_symbols(node)
+        if node.tag == "font" and (node.attr("face") or "").lower().split(",")[0] == "symbol":
+            read_as_symbols(node)
+        is_hidden |= "hidden" in looks
+        if looks and node.parent:
+            apply_looks(node, looks)
         if is_hidden and _can_be_opened(node):
             folded.append(node)
         elif is_hidden:
@@ -74,18 +81,38 @@ def keep_visible(body: Element, classes: Classes) -> list[Element]:
     return folded
 
 
-def _apply(node: Element, look: re.Match[str]) -> None:
-    if look[2] and node.tag in _IN_A_LINE:
-        if node.tag == "a":
-            node.wrap_children(Element(look[2].lower()))
-        elif not node.select_one("sup,sub") and not node.closest("sup,sub"):
-            node.tag = look[2].lower()
-    elif look[3]:
-        _read_as_symbols(node)
-    elif look[4] and node.tag in ("div", "p", "code") and "\n" in node.text.strip():
-        node.tag = "pre"
-    elif look[5] and node.text.strip().isdecimal() and node.closest("pre,code"):
-        node.clear()  # a line's number
+def _leave_to_the_eye(spoken: Element) -> None:
+    """Text for screen readers goes, unless it says what only an icon or the layout shows."""
+    text = spoken.text.strip()
+    if text in ("/", "+", ".", ",", "-", "–", "−"):
+        return
+    twin = spoken.next_sibling
+    if type(twin) is Element and twin.attr("aria-hidden") and _DECIMAL.search(text):
+        is_same = _NO_DIGITS.sub("", twin.text) == _NO_DIGITS.sub("", text)
+        if is_same and not _DECIMAL.search(twin.text):  # a price whose cents are drawn small
+            twin.extract()
+            return
+    cell = spoken.closest("td,th")
+    if not cell or any(islice(cell.stripped_strings, 1, None)):
+        spoken.extract()
+
+
+def _mark_drawn_maths(body: Element, classes: Classes) -> None:
+    """What the usual style sheets raise, lower or stack."""
+    for tag, names in _RAISED.items():
+        for node in classes.select(body, names):
+            if node.tag == "span":
+                node.tag = tag
+    for node in classes.select(body, ("sub",)):
+        if node.tag == "span" and node.text.isdecimal():
+            node.tag = "sub"
+    for stack in classes.select(body, ("template-chem2-su",)):
+        if len(scripts := stack.select("span")) == 2:
+            scripts[0].tag, scripts[1].tag = "sup", "sub"
+            stack.append(scripts[0].extract())
+    for fraction in classes.select(body, ("frac", "sfrac")):
+        for part in fraction.select(".num,.den"):
+            bracket_sum(part)
 
 
 def _remove_mark(node: Element) -> None:
@@ -103,16 +130,21 @@ def _hide(node: Element) -> None:
 
 def _can_be_opened(node: Element) -> bool:
     """A tab, a folded answer, or a part of the page that waits for its script."""
-    if node.tag in _IN_A_LINE and not _OPENS.search(node.attr("class") or node.attr("id") or ""):
+    if node.tag in IN_A_LINE and not _OPENS.search(node.attr("class") or node.attr("id") or ""):
         return False
     if node.attr("hidden") == "until-found" or node.attr("aria-labelledby"):
         return True
     named = [node, parent] if type(parent := node.parent) is Element else [node]
-    names = (each.attr(name) or "" for each in named for name in ("class", "id", "role"))
-    return any(map(_OPENS.search, names)) or len(node.text) > _LONGEST_ASIDE
-
-
-def _read_as_symbols(node: Element) -> None:
-    for text in node.descendants:
-        if type(text) is Text:
-            text.data = from_symbol_font(text.data)
+    names = (
+        each.attr(name) or ""
+        for each in named
+        for name in each.attrs
+        if name in ("class", "id", "role") or name.startswith("data-")
+    )
+    if any(map(_OPENS.search, names)) or (size := len(node.text)) > _LONGEST_ASIDE:
+        return True
+    before = next((each for each in node.previous_siblings if type(each) is Element), None)
+    if size < _SHORTEST_ANSWER or not before:
+        return False
+    is_asked = before.text.rstrip().endswith(("?", "？"))
+    return is_asked or before.matches(_OPENERS) or bool(before.select_one(_OPENERS))

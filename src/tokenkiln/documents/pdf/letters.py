@@ -57,7 +57,7 @@ def letters_of(page: Any) -> list[str]:
     for found in re.finditer("[\x02\ufffe]", text):
         letters[found.start()] = BROKEN if raw.FPDFText_IsHyphen(page.raw, found.start()) else "\0"
     for found in _SYMBOL.finditer(text):
-        if b"Symbol" in _font(page, found.start()):
+        if b"Symbol" in font_of(page, found.start()):
             letters[found.start()] = from_symbol_font(found[0])
     if _MATHS.search(text):
         _read_tex_symbols(page, letters)
@@ -77,7 +77,7 @@ def usual_letters(text: str) -> str:
     return text.replace("∣→", "↦").translate(_RADICALS)
 
 
-def _font(page: Any, at: int) -> bytes:
+def font_of(page: Any, at: int) -> bytes:
     name = create_string_buffer(200)
     raw.FPDFText_GetFontInfo(page.raw, at, name, len(name), None)
     return name.value
@@ -87,7 +87,7 @@ def _read_tex_symbols(page: Any, letters: list[str]) -> None:
     """PDFium gives the code of a glyph whose name it doesn't know: 0 for TeX's prime, k for ‖."""
     for at, letter in enumerate(letters):
         if letter in _TEX_CODES and raw.FPDFText_HasUnicodeMapError(page.raw, at):
-            font = _font(page, at).upper()
+            font = font_of(page, at).upper()
             for names, symbols in _TEX_FONTS.items():
                 if any(name in font for name in names):
                     letters[at] = symbols.get(letter, letter)

@@ -1,6 +1,7 @@
 """A page's lines and their places, with raised and lowered text in the line that it belongs to."""
 
 import math
+import re
 from collections.abc import Iterator
 from ctypes import byref, c_double
 from dataclasses import dataclass
@@ -8,13 +9,17 @@ from typing import Any
 
 from pypdfium2 import raw
 
-from tokenkiln.documents.pdf.letters import BROKEN, letters_of, usual_letters
+from tokenkiln.documents.pdf.letters import BROKEN, font_of, letters_of, usual_letters
 from tokenkiln.web.superscripts import scripted
 
 _SMALLER = 0.86  # a script's size, as a share of its line's
 _RAISED, _LOWERED = (0.15, 0.75), (-0.5, -0.08)  # and its baseline's shift
 _SPACE = 0.15
 _SHORTEST_SCRIPT = 3
+_MONOSPACED = re.compile(
+    rb"(?i)courier|consol|menlo|monaco|mono(?!type)|nimbusmon|(?:cm(?:sl|i)?|sf|ec|tx|1x)tt|zi4"
+    rb"|(?:source|fira|cascadia)code|typewriter"
+)
 
 
 @dataclass(slots=True)
@@ -25,6 +30,9 @@ class Line:
     bottom: float
     size: float
     width: float
+    left: float = 0
+    pitch: float = 0
+    """The width of each letter, if all are in a monospaced font."""
 
 
 @dataclass(slots=True)
@@ -50,11 +58,15 @@ def lines_of(page: Any) -> list[Line]:
     edges = [geometry.turned(x, y)[1] for x in (left, right) for y in (low, high)]
     lines = []
     for main, runs in _by_line(_runs(letters, geometry), geometry):
-        width = abs(geometry.span(runs[-1].last)[1] - geometry.span(runs[0].first)[0])
+        start, end = geometry.span(runs[0].first)
+        width = abs(geometry.span(runs[-1].last)[1] - start)
         words = usual_letters(_written(main, runs, geometry)).rstrip()
-        lines.append(
-            Line(words, max(edges) - main.height, main.height - min(edges), main.size, width)
-        )
+        places = (at for at in range(runs[0].first, runs[-1].last + 1) if letters[at].strip())
+        pitch = 0.0
+        if words and all(_MONOSPACED.search(font_of(text, at)) for at in places):
+            words, pitch = words.replace(BROKEN, "-"), end - start
+        top, bottom = max(edges) - main.height, main.height - min(edges)
+        lines.append(Line(words, top, bottom, main.size, width, start, pitch))
     return lines
 
 

@@ -45,6 +45,8 @@ def joined_pages(pages: list[list[str]]) -> str:
 
 def _ended(line: str, following: str, *, is_full: bool) -> str | None:
     """The line as the next one is joined to it, if it is."""
+    if line.endswith("```"):
+        return None
     if line.endswith(_HYPHENS) and line[-2:-1].isalnum() and following[:1].isalnum():
         return line[:-1] + ("\xad" if line[-1] == "\xad" else BROKEN)
     if line.endswith(BROKEN):

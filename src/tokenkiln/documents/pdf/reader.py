@@ -5,12 +5,14 @@ import pickle
 import re
 import signal
 from collections.abc import Callable
+from dataclasses import replace
 from typing import cast
 
 import pypdfium2
 from pypdfium2.raw import FPDF_PAGEOBJ_IMAGE
 
 from tokenkiln.documents.pdf.lines import Line, lines_of
+from tokenkiln.documents.pdf.listings import with_listings
 from tokenkiln.documents.pdf.margins import without_margins
 from tokenkiln.documents.pdf.paragraphs import joined_pages
 from tokenkiln.records.rows import BadRow, Dropped, too_large
@@ -38,7 +40,9 @@ def pdf_text(data: bytes, most_characters: int, counts: Counts) -> str:
     pages = without_margins(
         [[] if is_garbled else p for p, is_garbled in zip(pages, garbled, strict=True)]
     )
-    texts = [list(filter(str.strip, (_readable(line.text) for line in lines))) for lines in pages]
+    readable = ([replace(line, text=_readable(line.text)) for line in lines] for lines in pages)
+    pages = with_listings([[line for line in lines if line.text.strip()] for lines in readable])
+    texts = [[line.text for line in lines] for lines in pages]
     return without_missing(joined_pages(texts), None, counts)
 
 

@@ -68,7 +68,8 @@ class Numbering:
 
 def _label(levels: dict[int, Element], depth: int, counts: dict[int, int]) -> str:
     if value(levels[depth], "numFmt") == "bullet":
-        return BULLET
+        is_blank = (value(levels[depth], "lvlText") or "").isspace()  # an item's later paragraph
+        return "" if is_blank else BULLET
 
     def number(found: re.Match[str]) -> str:
         at = int(found[1]) - 1

@@ -96,12 +96,15 @@ class _Converter:
             return _Block("", "blank")
         if numbered and paragraph.look.get("name", "").startswith("heading"):
             return _Block(f"<p>{escape(numbered[1])} {html}</p>")
-        if numbered:
+        is_code = paragraph.in_code_font == {True}
+        if numbered and (numbered[1] or not is_code):
             depth, label = numbered
             style = escape('list-style-type:"{}"'.format(label.replace('"', "”")))
             item = f'<li style="{style}">{html}</li>'
             return _Block("<ul>" * depth + item + "</ul>" * depth, "item")
-        if paragraph.in_code_font == {True}:
+        if is_code and "<br>" in html and paragraph.look.get("name") == "source code":
+            return _Block(f"<pre>{html}</pre>")  # pandoc's, which is a whole listing
+        if is_code:
             return _Block(html, "code")
         return _Block(f"<p>{html}</p>")
 

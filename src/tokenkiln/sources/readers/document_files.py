@@ -166,6 +166,7 @@ class Pdf(DocumentFile):
     name = "pdf"
     options = ()
     suffixes = (".pdf",)
+    version = 5
     libraries = modules = ("pypdfium2", "sentencex")
 
     def text(self, path: Path, reading: Reading, counts: Counter[str]) -> str:

@@ -15,7 +15,7 @@ FORMULA = "x-formula"
 _MATH = r"math,m\:math,mml\:math"
 _TAGGED = (
     rf"{_MATH},mjx-container,d-math,tex-math,epub\:switch,[data-tex],[data-latex],"
-    r"img:is([alt^='$'],[alt^='\\'],[src*=tex],[src*='cht=tx'],[src*='/math?'])"
+    r"object[data*=math],img:is([alt^='$'],[alt*='\\'],[alt*='^'],[src*=tex],[src*='cht=tx'],[src*='/math?'])"
 )
 _DRAWN = (
     *("katex-display", "katex", "mwe-math-element", "MathJax_Preview", "MathJax_Display"),
@@ -40,9 +40,14 @@ _TEX_IN_URL = re.compile(
 )
 _URL_OPTIONS = re.compile(r"\\(?:dpi\{\d+\}|inline|bg_\w+|bg\{\w+\}|fn_\w+)")
 _NO_TEX = re.compile(
-    r"(?is).*\.(png|gif|svg|jpe?g)|[a-z ]{5,}\d*|.*\.\.\.\s+\.\.\..*|rendered by .*"
+    r"(?is).*\.(png|gif|svg|jpe?g)|(?=.* )[a-z ]{5,}\d*"
+    r"|(equation|formula|image|graphic|latex|(inline)?math)\d*|.*\.\.\.\s+\.\.\..*|rendered by .*"
 )  # a file's name, words, or what LaTeX2HTML cut short
 _LIKE_TEX = re.compile(r"[\\^_]")
+_SURELY_TEX = re.compile(
+    r"\\(?:begin|frac|sqrt|sum|int|prod|math[a-z]+|left|cdot|infty)(?![A-Za-z])|[A-Za-z\d)]\^[\d{]"
+)
+_IN_WORDS = re.compile(r"[^\W\d_]{3,} [^\W\d_]{3,}")
 _COMMENT = re.compile(r"(\\.)|%[^\n]*\n")
 _WHOLE = re.compile(r"(?s)\$\$(.*)\$\$|\\\[(.*)\\\]|\$([^$]*)\$|\\\((.*)\\\)")
 _STYLED = re.compile(r"(?s)\{\\(?:display|text)style (.*)\}")
@@ -83,14 +88,18 @@ def mark_scripts(document: Document) -> tuple[bool, bool]:
     return is_marked, is_typeset
 
 
-def mark_formulas(body: Element, classes: Classes) -> bool:
+def mark_formulas(body: Element, classes: Classes, *, is_typeset: bool) -> bool:
     """Put a FORMULA in place of each element that is one. Returns whether there was any."""
     is_marked = False
+    for table in classes.select(body, ("ltx_eqn_table",)):  # which only aligns an equation's parts
+        for part in table.select("tr,td"):
+            part.tag = "p" if part.tag == "tr" else "span"
+            part.append(Text(" "))
     found = *classes.select(body, _DRAWN), *body.select(_TAGGED), *classes.select(body, _HOLDERS)
     for node in found:
         if not node.closest("body"):  # it went with another
             continue
-        if formula := _formula(node):
+        if formula := _formula(node, is_typeset):
             if node.tag in ("td", "th", "li", "p", "div", "dd"):
                 node.clear()
                 node.append(_element(*formula))
@@ -152,7 +161,7 @@ def _remove_drawn(script: Element) -> None:
         before.extract()
 
 
-def _formula(node: Element) -> tuple[str, bool] | None:
+def _formula(node: Element, is_typeset: bool) -> tuple[str, bool] | None:
     """Its TeX, or MISSING, and whether it is displayed. None, if it is no formula after all."""
     tag, names = node.tag, node.attr("class") or ""
     is_displayed = bool(_DISPLAYED.search(names)) or node.attr("display") in ("block", "true")
@@ -162,6 +171,8 @@ def _formula(node: Element) -> tuple[str, bool] | None:
         _NO_DRAWING
     ):
         return tex, is_displayed or tag == "div"
+    if tag == "object":
+        return (tex, is_displayed) if (tex := node.text.strip()) and len(node) == 1 else None
     if tag == "img":
         is_named = not set(names.split()).isdisjoint(_HOLDERS)
         tex = _of_picture(node, is_named=is_named)
@@ -177,15 +188,21 @@ def _formula(node: Element) -> tuple[str, bool] | None:
             return (text, is_displayed) if _LIKE_TEX.search(text) else None
         picture = node.select_one("img")
         return (picture and _of_picture(picture, is_named=True)) or MISSING, is_displayed
-    return _of_holder(node, names.split(), is_displayed or tag == "div")
+    return _of_holder(node, names.split(), is_displayed or tag == "div", is_typeset)
 
 
-def _of_holder(node: Element, names: list[str], is_displayed: bool) -> tuple[str, bool] | None:
+def _of_holder(
+    node: Element, names: list[str], is_displayed: bool, is_typeset: bool
+) -> tuple[str, bool] | None:
     text, children = node.text.strip(), [child for child in node if type(child) is Element]
     if not children:
         is_bare = node.tag in ("d-math", "tex-math") or not set(names).isdisjoint(_BARE_TEX)
         is_pandocs = "math" in names and ("inline" in names or "display" in names)
-        if is_bare or (is_pandocs and _LIKE_TEX.search(text)) or _WHOLE.fullmatch(text):
+        if (
+            is_bare
+            or (is_pandocs and (is_typeset or _LIKE_TEX.search(text)))
+            or _WHOLE.fullmatch(text)
+        ):
             return None if len(_OPENS.findall(text)) > 1 and not is_bare else (text, is_displayed)
         return None
     drawings = node.select("img,svg,object")
@@ -201,6 +218,7 @@ def _of_picture(picture: Element, *, is_named: bool) -> str | None:
         return _URL_OPTIONS.sub("", tex.replace("&plus;", "+"))
     alt = (picture.attr("alt") or "").strip()
     is_tex = is_named or _WHOLE.fullmatch(alt) or alt.startswith("\\begin{")
+    is_tex = is_tex or (_SURELY_TEX.search(alt) and not _IN_WORDS.search(alt))
     if is_tex and alt:
         return MISSING if _NO_TEX.fullmatch(alt) else alt
     return None

@@ -9,7 +9,6 @@ from tokenkiln.records.external_sort import EncodedShard
 from tokenkiln.records.tables import Table
 from tokenkiln.sources.corpus import Corpus, Piece
 from tokenkiln.sources.row_reader import text_column
-from tokenkiln.steps.dedup.step import NEAR_THRESHOLD
 from tokenkiln.steps.step import Encoded
 from tokenkiln.store.stages import Job
 from tokenkiln.tasks.engine.kiln import Kiln
@@ -32,8 +31,6 @@ def encode_records(
     unencoded = list(corpus.pieces)
     tables = [Table(layer.entry) for layer in build_layers(kiln, corpus, tokens)]
     kiln.account.check(recipe.max_bad_fraction)
-    if recipe.dedup != "near" and recipe.dedup_threshold != NEAR_THRESHOLD:
-        kiln.account.warnings.append("`dedup_threshold` does nothing without `dedup: near`.")
     data: list[Table | None] = [None] * len(tables)
     if any(FORMATS[name].needs_data for name in getattr(recipe, "formats", ())):
         data = list(map(Table, build_each(kiln, unencoded, lines)))

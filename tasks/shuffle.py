@@ -19,7 +19,7 @@ from tokenkiln.store.workspace import Entry
 from tokenkiln.tasks.engine.intermediates import Transients
 from tokenkiln.tasks.engine.kiln import Kiln
 from tokenkiln.tasks.mix import draw_phases
-from tokenkiln.tasks.splits import check_filled, warn_of_shared_groups
+from tokenkiln.tasks.splits import check_filled, keep_splits_apart
 
 _LEAST_PART_BYTES, _MOST_PART_BYTES, _SLICE_BYTES = 32 * 2**20, 512 * 2**20, 256 * 2**10
 
@@ -43,20 +43,19 @@ class Shuffle:
     shards: list[EncodedShard]
     counts: list[Entry]
     sorts: list[Sort]
+    has_phases: bool
 
 
 def shuffle_records(
     kiln: Kiln, recipe: TokenRecipe, corpus: Corpus, shards: list[EncodedShard]
 ) -> Shuffle:
-    counts = _number_copies(kiln, shards)
-    kiln.account.sizes = _by_source(recipe, corpus, shards)
+    plain = _kept_apart(kiln, recipe, corpus, shards)
+    counts = _number_copies(kiln, plain)
+    kiln.account.sizes = _by_source(recipe, corpus, plain)
     shards = [
         replace(shard, fractions=recipe.fractions(piece.source))
-        for piece, shard in zip(corpus.pieces, shards, strict=True)
+        for piece, shard in zip(corpus.pieces, plain, strict=True)
     ]
-    warn_of_shared_groups(
-        kiln, [TableGroups(shard.table, shard.verdicts, shard.fractions) for shard in shards]
-    )
     training = {TRAIN: shards}
     if recipe.is_mixed:
         training = draw_phases(kiln, recipe, corpus.pieces, shards, counts)
@@ -64,7 +63,22 @@ def shuffle_records(
     spans = {name: span for each in sorts for name, span in _sorted(kiln, each, counts).items()}
     splits = {name: spans[name] for name in (*training, *recipe.held_out_splits)}
     check_filled(kiln.account, recipe, {name: len(span) for name, span in splits.items()})
-    return Shuffle(splits, shards, counts, sorts)
+    return Shuffle(splits, shards, counts, sorts, bool(recipe.phases))
+
+
+def _kept_apart(
+    kiln: Kiln, recipe: TokenRecipe, corpus: Corpus, shards: list[EncodedShard]
+) -> list[EncodedShard]:
+    groups = [
+        TableGroups(shard.table, shard.verdicts, recipe.fractions(piece.source))
+        for piece, shard in zip(corpus.pieces, shards, strict=True)
+    ]
+    if not keep_splits_apart(kiln, corpus, groups):
+        return shards
+    return [
+        replace(shard, verdicts=piece.view.verdicts)
+        for piece, shard in zip(corpus.pieces, shards, strict=True)
+    ]
 
 
 def _sorts(

@@ -6,8 +6,10 @@ from dataclasses import replace
 from tokenkiln.base.errors import DataError
 from tokenkiln.mixture.splits import (
     GROUPS,
+    HELD_OUT_ELSEWHERE,
     RowGroups,
     TableGroups,
+    drop_shared_groups,
     others_name,
     shared_groups,
     split_view,
@@ -24,7 +26,7 @@ from tokenkiln.tasks.steps import build_layers
 
 
 def split_rows(kiln: Kiln, recipe: SplitRecipe, corpus: Corpus) -> dict[str, list[Piece]]:
-    """To each split, the others' rows are dropped."""
+    """To each split, the others' rows are dropped. A piece's last layer has its groups."""
     if not recipe.held_out_splits:
         return {TRAIN: list(corpus.pieces)}
 
@@ -33,34 +35,46 @@ def split_rows(kiln: Kiln, recipe: SplitRecipe, corpus: Corpus) -> dict[str, lis
         return split_view(piece.view, reader_if_any(piece), piece.split_by, fractions)
 
     entries = [layer.entry for layer in build_layers(kiln, corpus, job)]
+    groups = [
+        RowGroups(entry.file(GROUPS), recipe.fractions(piece.source))
+        for piece, entry in zip(corpus.pieces, entries, strict=True)
+    ]
+    if keep_splits_apart(kiln, corpus, groups):
+        entries = [layer.entry for layer in build_layers(kiln, corpus, job)]
     splits: dict[str, list[Piece]] = {split: [] for split in (TRAIN, *recipe.held_out_splits)}
-    groups = []
     for piece, entry in zip(corpus.pieces, entries, strict=True):
-        groups.append(RowGroups(entry.file(GROUPS), recipe.fractions(piece.source)))
         for split, pieces in splits.items():
             verdicts = (*piece.view.verdicts, entry.file(others_name(split)))
             view = replace(piece.view, verdicts=verdicts, count=entry.facts["splits"][split])
             pieces.append(replace(piece, view=view))
-    warn_of_shared_groups(kiln, groups)
     return splits
 
 
-def warn_of_shared_groups(kiln: Kiln, shards: Sequence[TableGroups | RowGroups]) -> None:
-    """Only sources with different fractions can disagree about a group."""
+def keep_splits_apart(
+    kiln: Kiln, corpus: Corpus, shards: Sequence[TableGroups | RowGroups]
+) -> bool:
+    """Drops the rows whose group another source holds out, and says whether there were any.
+
+    Only sources with different fractions can disagree about a group.
+    """
     if len({shard.fractions for shard in shards}) < 2:
-        return
-    parts = part_count(sum(map(len, shards)))
-    entries = kiln.build_all(
-        shared_groups(shards, n, parts).about(f"part {n}") for n in range(parts)
+        return False
+    count = part_count(sum(map(len, shards)))
+    parts = kiln.build_all(shared_groups(shards, n, count).about(f"part {n}") for n in range(count))
+    if not any(part.facts["groups"] for part in parts):
+        return False
+    jobs = {
+        id(piece): drop_shared_groups(shard, parts)
+        for piece, shard in zip(corpus.pieces, shards, strict=True)
+    }
+    layers = build_layers(kiln, corpus, lambda piece: jobs[id(piece)])
+    dropped = sum(layer.dropped.get(HELD_OUT_ELSEWHERE, 0) for layer in layers)
+    kiln.account.warnings.append(
+        f"Dropped {dropped:,} row(s) as `{HELD_OUT_ELSEWHERE}`: a source with other fractions "
+        "holds out the same text, prompt or value of `split_by`. To keep them, give those "
+        "sources the same fractions."
     )
-    shared = sum(entry.facts["groups"] for entry in entries)
-    warning = (
-        f"{shared:,} text(s), prompt(s) or value(s) of `split_by` are in more than one split, "
-        "since sources with different fractions share them. Give those sources the same "
-        "fractions, or drop the copies with `dedup`."
-    )
-    if shared and warning not in kiln.account.warnings:
-        kiln.account.warnings.append(warning)
+    return True
 
 
 def check_filled(account: Account, recipe: SplitRecipe, records: Mapping[str, int]) -> None:

@@ -10,6 +10,7 @@ from tokenkiln.formats.export import Export
 from tokenkiln.formats.row_export import RowFile
 from tokenkiln.index.rows import IndexedRows
 from tokenkiln.index.stages import RowsInOrder, ShuffledRows, index_types, origins, to_index
+from tokenkiln.mixture.splits import GROUPS
 from tokenkiln.output.index import index_name
 from tokenkiln.recipes.common import Recipe
 from tokenkiln.records.external_sort import EncodedShard
@@ -35,7 +36,10 @@ def index_rows(
     """Of the flows that write rows. Those hold `all` of the columns themselves."""
     kept = recipe.carried_columns(()) or ()
     parts = [
-        IndexedRows.of(piece, kept, reader_if_any(piece) if kept else None, has_tokens=False)
+        replace(
+            IndexedRows.of(piece, kept, reader_if_any(piece) if kept else None, has_tokens=False),
+            groups=piece.layers[-1].entry.file(GROUPS) if len(splits) > 1 else None,
+        )
         for piece in chain(*splits.values())
         if piece.view.count
     ]

@@ -104,8 +104,10 @@ class AsText(Operation):
 
 def _find_schema(kiln: Kiln, recipe: RowRecipe, corpus: Corpus) -> str:
     from tokenkiln.formats.row_tables import common_schema
+    from tokenkiln.formats.table_metadata import with_clean_metadata
 
     columns = recipe.carried_columns(())
     survey = [ColumnTypes(columns)] * len(corpus.pieces)
     surveyed = StepRun(kiln, recipe).layer(corpus.pieces, [("", survey)])
-    return common_schema([piece.layers[-1].entry.facts for piece in surveyed], columns)
+    schema = common_schema([piece.layers[-1].entry.facts for piece in surveyed], columns)
+    return with_clean_metadata(schema, recipe.cleaned_labels)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from dataclasses import replace
 
 from tokenkiln.formats.export import FORMATS, Export
 from tokenkiln.report.survey import MEASURED_RECORDS, survey
@@ -18,6 +19,8 @@ from tokenkiln.tasks.write_index import index_tokens
 def write_formats(
     kiln: Kiln, corpus: Corpus, shuffle: Shuffle, export: Export, formats: Sequence[str]
 ) -> Product:
+    if shuffle.has_phases:
+        export = replace(export, drawn_from=shuffle.shards)
     files = dict(export.tokenizer.files)
     with ThreadPoolExecutor(2) as aside:  # writing one file leaves the other workers idle
         surveyed = aside.submit(copy_context().run, kiln.build, _survey_of(export))

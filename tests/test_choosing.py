@@ -266,8 +266,18 @@ def test_a_grade_that_top_goes_by_is_not_said_to_be_unread(direct):
 
 
 def test_a_key_that_drops_chosen_rows_is_pointed_out(direct):
-    summary = sft(direct, {"sample": 30}, filters={"min_words": 18})
+    summary = sft(direct, {"sample": 30}, "measure", filters={"min_words": 18})
     assert any("(sample) chose 30 rows, and `filters` then dropped" in w for w in summary.warnings)
+
+
+def test_a_last_quota_is_filled_after_the_keys(direct):
+    rows = [chat(f"Why {n}?", "Heron " * n) | {"score": abs(n - 12)} for n in range(1, 30)]
+    write_jsonl(direct.folder / "a.jsonl", rows)
+    keys = {"replace": {"Heron": "a kiln"}, "filters": {"min_words": 12}, "max_tokens": 80}
+    steps = [{"top": {"rows": 5, "of": "score"}}]
+    summary = direct.call(**SFT | {"sources": ["a.jsonl"], "steps": steps} | keys)
+    assert summary.splits["train"]["records"] == 5
+    assert summary.records.dropped.keys() == {"too_short", "too_long", "not_top"}
 
 
 @pytest.mark.parametrize("flow", ["preference", "unpaired", "prompts"])

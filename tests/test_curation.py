@@ -326,10 +326,9 @@ def test_a_few_long_records_do_not_skew_the_shares(run, direct, total):
 
 
 def test_many_epochs_are_sorted_a_few_at_a_time_to_the_same_bytes(run, direct, monkeypatch):
-    summary, _ = run(documents(30), total_tokens=20_000, test_fraction=0.2, dedup_threshold=0.9)
-    assert summary.warnings[0] == "`dedup_threshold` does nothing without `dedup: near`."
+    summary, _ = run(documents(30), total_tokens=20_000, test_fraction=0.2)
     epochs = next(iter(summary.details["mix"].values()))["epochs"]
-    assert f"repeated for {epochs:.0f} epochs" in summary.warnings[1]
+    assert f"repeated for {epochs:.0f} epochs" in summary.warnings[0]
     whole = data_files(direct.out)
     monkeypatch.setattr(ordering, "_MOST_PART_BYTES", 2**15)
     assert run(total_tokens=20_000, test_fraction=0.2)[0].stages["sort"].built > 3
@@ -388,3 +387,9 @@ def test_a_mistake_is_named_and_nothing_is_published(run, direct, recipe, error,
     with pytest.raises(error, match=message):
         run(PROSE.values(), **recipe)
     assert not direct.out.exists()
+
+
+@pytest.mark.parametrize("option", [{"dedup_threshold": 0.9}, {"decontaminate_words": 8}])
+def test_an_option_without_its_key_is_refused(run, option):
+    with pytest.raises(RecipeError, match=f"`{next(iter(option))}` does nothing without"):
+        run(documents(3), **option)

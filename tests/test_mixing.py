@@ -227,12 +227,6 @@ def test_curate_splits_plain_columns_and_groups(direct):
     assert direct.summary.warnings[0].startswith("No record falls in the validation split")
 
 
-def test_a_text_that_sources_put_in_two_splits_is_counted(direct, sources):
-    both = [SOURCES[0] | {"test_fraction": 0.1}, {"name": "again", "path": "0.jsonl"}]
-    summary = direct.call(sources=both, **TOKENS)
-    assert summary.warnings[0].startswith(f"{summary.splits['test']['records']} text(s)")
-
-
 def test_packed_conversations_take_phases_and_an_empty_split(direct):
     rows = [chat(text, "Yes.") for text in documents(120, 0, 4)]
     write_jsonl(direct.folder / "a.jsonl", rows)
@@ -257,3 +251,53 @@ def test_the_example_anneals_on_unseen_records_and_a_loader_reads_them(direct):
 
     batch = next(iter(thd_loader(direct.out, split="anneal", token_budget=256)))
     assert 0 < batch["input_ids"].numel() <= 256
+
+
+@pytest.mark.parametrize("flow", ["pretrain", "curate"])
+def test_no_source_trains_on_what_another_holds_out(direct, flow):
+    texts = documents(120, 0, 8)
+    for name in "abc":
+        write_jsonl(direct.folder / f"{name}.jsonl", texts)
+    recipe = {"flow": flow, "shard_bytes": 4096} | (
+        TOKENS if flow == "pretrain" else {"formats": ["jsonl"]}
+    )
+    tested = {"path": "b.jsonl", "test_fraction": 0.4}
+    direct.call(sources=[tested], **recipe)
+    test = texts_of(direct, "test")
+    sources = ["a.jsonl", tested, {"path": "c.jsonl", "validation_fraction": 0.3}]
+    summary = direct.call(sources=sources, **recipe)
+    splits = [texts_of(direct, split) for split in ("train", "validation", "test")]
+    assert splits[2] == test
+    assert sorted(text for split in splits for text in set(split)) == sorted(texts)
+    assert summary.records.dropped == {"held_out_elsewhere": 360 - sum(map(len, splits))}
+    assert "`held_out_elsewhere`" in summary.warnings[0]
+
+
+def test_curate_records_the_group_that_decided_a_split(direct, sources):
+    def groups(**recipe):
+        direct.call(sources=SOURCES, test_fraction=0.2, **recipe)
+        rows = pq.read_table(direct.out / "index").to_pylist()
+        return {(row["file"], row["line"]): row["group"] for row in rows}
+
+    assert groups(flow="curate") == groups(**TOKENS)
+
+
+def test_a_phase_is_not_held_out(direct, sources):
+    phases = [phase("main", 3000), phase("anneal", 1000)]
+    direct.call(sources=SOURCES, phases=phases, test_fraction=0.1, **TOKENS)
+    test, source = texts_of(direct, "test"), {"path": "phased", "split": "held-out"}
+    shutil.copytree(direct.out, direct.folder / "phased")
+    assert [row["text"] for row in direct.curate(source, output="out")] == test
+
+
+def test_a_later_phase_leaves_the_parquet_schema_alone(direct, sources):
+    write_jsonl(direct.folder / "1.jsonl", [{"text": text, "level": 1} for text in sources[1]])
+    recipe = {"sources": SOURCES, "tokenizer": TOKENIZER, "keep_columns": "all"}
+
+    def main(**weights):
+        phases = [phase("main", 2000, web=1), phase("anneal", 500, **weights)]
+        direct.call(phases=phases, formats=["parquet"], **recipe)
+        return (direct.out / "parquet" / "main" / "data-00000.parquet").read_bytes()
+
+    assert main(web=1) == main(maths=1)
+    assert set(pq.read_table(direct.out / "parquet" / "anneal")["level"].to_pylist()) == {1}

@@ -1,6 +1,6 @@
 """What a format is given, and what it must offer."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, BinaryIO, ClassVar, Literal
@@ -12,6 +12,7 @@ from pydantic import AfterValidator
 from tokenkiln.base.errors import suggestion
 from tokenkiln.base.registry import Registry
 from tokenkiln.formats.row_export import RowExport
+from tokenkiln.records.external_sort import EncodedShard
 from tokenkiln.records.ragged import Array
 from tokenkiln.records.spans import Span
 from tokenkiln.store.stages import Job
@@ -39,6 +40,9 @@ class Export:
     """Whether the only thing between two documents is the end token of the first."""
     keep_columns: list[str] | Literal["all"] | None = None
     """The recipe's. The column `data` holds them already."""
+    drawn_from: Sequence[EncodedShard] = ()
+    """With phases, every record that one could take. What all files share is decided by these,
+    so that it doesn't change with a later phase."""
 
     def tokens(self, split: str) -> int:
         span = self.splits[split]

@@ -13,6 +13,7 @@ import orjson
 from tokenkiln.chat.encode.packing import PACK_STARTS
 from tokenkiln.formats.export import BuildAll, Export, Format, new_file
 from tokenkiln.formats.row_export import RowExport, RowTable
+from tokenkiln.records.external_sort import EncodedShard
 from tokenkiln.records.ragged import Array, Ragged
 from tokenkiln.records.rows import Row, parse_row
 from tokenkiln.records.spans import Span
@@ -81,9 +82,10 @@ def _kept_shapes(export: Export, build_all: BuildAll) -> Facts:
         return {}
     from tokenkiln.records.shapes import merge
 
-    jobs = (
-        line_shapes(records).about(f"{split} {n}") for split, n, records in export.filled_files()
-    )
+    jobs = [
+        shard_shapes(EncodedShard(0, shard.table, data=shard.data, verdicts=shard.verdicts))
+        for shard in export.drawn_from
+    ] or [line_shapes(records).about(f"{split} {n}") for split, n, records in export.filled_files()]
     shapes: Facts = reduce(merge, (entry.facts["shape"] for entry in build_all(jobs)))
     if wanted == "all":
         of_record = ("text",) if export.kind == "pretrain" else _OF_RECORD
@@ -93,10 +95,21 @@ def _kept_shapes(export: Export, build_all: BuildAll) -> Facts:
 
 @stage("types", version=1)
 def line_shapes(out: Path, records: Span) -> Facts:
+    return _shape_of(_rows(records))
+
+
+@stage("shard_types", version=1)
+def shard_shapes(out: Path, shard: EncodedShard) -> Facts:
+    keys = shard.table.keys()
+    lines = shard.columns(keys)[DATA].take(np.flatnonzero(shard.is_kept(keys)))
+    return _shape_of(parse_row(line.tobytes(), exact=True) for line in lines)
+
+
+def _shape_of(rows: Iterator[Row]) -> Facts:
     from tokenkiln.records.shapes import merge, shape_of_columns
 
-    shapes = (shape_of_columns({k: [v] for k, v in row.items()}) for row in _rows(records))
-    return {"shape": reduce(merge, shapes)}
+    shapes = (shape_of_columns({k: [v] for k, v in row.items()}) for row in rows)
+    return {"shape": reduce(merge, shapes, None)}
 
 
 def _rows(records: Span) -> Iterator[Row]:

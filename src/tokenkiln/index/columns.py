@@ -10,6 +10,7 @@ from tokenkiln.chat.read.text_fields import Reach
 from tokenkiln.formats.row_tables import column_as, serialised, types_of
 from tokenkiln.index.rows import IndexedRows
 from tokenkiln.records.columns import of_numpy, of_texts, read_column, to_numbers, to_values
+from tokenkiln.records.hashing import ROW_GROUPS
 from tokenkiln.records.paths import outer
 from tokenkiln.records.ragged import Array
 from tokenkiln.records.rows_in_memory import Rows
@@ -59,8 +60,11 @@ def origin_table(
     return pa.table(columns, names)
 
 
-def inherited_groups(rows: IndexedRows, indexes: Array) -> pa.Array:
-    """Null where only a row's own content would decide its split."""
+def row_groups(rows: IndexedRows, indexes: Array) -> pa.Array:
+    """Null where nothing was held out, and only a row's own content would decide its split."""
+    if rows.groups:
+        keys = np.fromfile(rows.groups.path, ROW_GROUPS)
+        return of_numpy(keys["group"][np.searchsorted(keys["row"], indexes)])
     if not rows.has_groups:
         return pa.nulls(len(indexes), pa.uint64())
     groups = Rows(rows.view, indexes).groups(rows.split_by)

@@ -7,6 +7,7 @@ from tokenkiln.records.views import GROUP, Overlay, View
 from tokenkiln.sources.corpus import Piece
 from tokenkiln.sources.origins import Origins
 from tokenkiln.sources.row_reader import RowReader
+from tokenkiln.store.files import FileRef
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class IndexedRows:
     """If there is one, the columns that it reads are not among the kept."""
     split_by: str | None
     has_tokens: bool
+    groups: FileRef | None = None
+    """Those by which a flow with no tokens divided its rows among the splits."""
 
     @classmethod
     def of(

@@ -151,13 +151,13 @@ class RowsInOrder:
         """Cut by the rows alone, so that the bytes don't depend on how the sources were cut."""
         import pyarrow as pa
 
-        from tokenkiln.index.columns import inherited_groups, origin_table, with_places
+        from tokenkiln.index.columns import origin_table, row_groups, with_places
 
         tables, places = [], dict[tuple[str, str], int]()
         for rows, start, stop in self.slices:
             indexes = rows.view.indexes()[start:stop]
             table = origin_table(rows, indexes, _read_schema(self.schema), places)
-            tables.append(table.add_column(2, "group", inherited_groups(rows, indexes)))
+            tables.append(table.add_column(2, "group", row_groups(rows, indexes)))
         yield with_places(pa.concat_tables(tables), list(places))
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from tokenkiln.records.hashing import SPLITS, Fractions
+from tokenkiln.records.external_sort import mapped
+from tokenkiln.records.hashing import ROW_GROUPS, SPLITS, Fractions
 from tokenkiln.records.ledger import Ledger, dropped_indexes
 from tokenkiln.records.ragged import Array
 from tokenkiln.records.rows import BadRow, Dropped, Row, as_json, dump_json, without_nulls
@@ -17,8 +18,10 @@ from tokenkiln.records.views import View
 from tokenkiln.sources.row_reader import DocumentReader, RowReader
 from tokenkiln.store.files import FileRef
 from tokenkiln.store.stages import Facts, stage
+from tokenkiln.store.workspace import Entry
 
 GROUPS = "groups.bin"
+HELD_OUT_ELSEWHERE = "held_out_elsewhere"
 
 
 def others_name(split: str) -> str:
@@ -26,7 +29,7 @@ def others_name(split: str) -> str:
     return f"not-{split}.rows"
 
 
-@stage("split", version=1, cost="small")
+@stage("split", version=2, cost="small")
 def split_view(
     out: Path, view: View, reader: RowReader | None, split_by: str | None, fractions: Fractions
 ) -> Facts:
@@ -43,12 +46,12 @@ def split_view(
             ledger.reject(index, f"no value in '{split_by}', which `split_by` names")
         else:
             known[index] = _own_group(row, reader) if group is None else group
-    indexes, groups = np.array(list(known), np.int64), np.array(list(known.values()), np.uint64)
-    groups.tofile(out / GROUPS)
+    keys = np.array(list(known.items()), ROW_GROUPS)
+    keys.tofile(out / GROUPS)
     sizes = {}
     for split in SPLITS:
-        is_in = fractions.is_in(split, groups)
-        indexes[~is_in].tofile(out / others_name(split))
+        is_in = fractions.is_in(split, keys["group"])
+        keys["row"][~is_in].tofile(out / others_name(split))
         sizes[split] = int(is_in.sum())
     return ledger.close() | {"splits": sizes}
 
@@ -71,9 +74,9 @@ class TableGroups:
     def __len__(self) -> int:
         return len(self.table)
 
-    def groups(self) -> Array:
+    def keys(self) -> Array:
         keys = self.table.keys()
-        return np.asarray(keys["group"][~np.isin(keys["row"], dropped_indexes(self.verdicts))])
+        return np.asarray(keys[~np.isin(keys["row"], dropped_indexes(self.verdicts))])
 
 
 @dataclass(frozen=True)
@@ -82,22 +85,42 @@ class RowGroups:
     fractions: Fractions
 
     def __len__(self) -> int:
-        return self.file.size // 8
+        return self.file.size // ROW_GROUPS.itemsize
 
-    def groups(self) -> Array:
-        return np.fromfile(self.file.path, np.uint64)
+    def keys(self) -> Array:
+        return np.fromfile(self.file.path, ROW_GROUPS)
 
 
-@stage("shared_groups", version=1, cost="small")
+@stage("shared_groups", version=2, cost="small")
 def shared_groups(
     out: Path, shards: Sequence[TableGroups | RowGroups], part: int, parts: int
 ) -> Facts:
-    """Among the groups in one partition, how many lie in more than one split."""
+    """Among the groups in one partition, those that each split must leave to a later one."""
     found: dict[str, list[Array]] = {split: [] for split in SPLITS}
     for shard in shards:
-        groups = shard.groups()
+        groups = shard.keys()["group"]
         mine = np.unique(groups[groups % np.uint64(parts) == part])
         for split in SPLITS:
             found[split].append(mine[shard.fractions.is_in(split, mine)])
-    once_a_split = np.concatenate([np.unique(np.concatenate(each)) for each in found.values()])
-    return {"groups": int((np.unique(once_a_split, return_counts=True)[1] > 1).sum())}
+    shared, taken = 0, np.empty(0, np.uint64)
+    for split in reversed(SPLITS):
+        groups = np.concatenate(found[split])
+        (yielded := np.intersect1d(groups, taken)).tofile(out / f"{split}.bin")
+        shared, taken = shared + len(yielded), np.union1d(taken, groups)
+    return {"groups": shared}
+
+
+@stage("drop_shared_groups", version=1, cost="small")
+def drop_shared_groups(out: Path, shard: TableGroups | RowGroups, parts: Sequence[Entry]) -> Facts:
+    """Test outranks validation, and that outranks train."""
+    ledger, keys = Ledger(out), shard.keys()
+    is_shared = np.zeros(len(keys), bool)
+    for number, part in enumerate(parts):
+        mine = np.flatnonzero(keys["group"] % np.uint64(len(parts)) == number)
+        groups = keys["group"][mine]
+        for split in SPLITS:
+            if len(yielded := mapped(part, f"{split}.bin", np.dtype(np.uint64))):
+                is_yielded = yielded[yielded[:-1].searchsorted(groups)] == groups
+                is_shared[mine] |= is_yielded & shard.fractions.is_in(split, groups)
+    ledger.drop_all(keys["row"][is_shared].astype(np.int64), HELD_OUT_ELSEWHERE)
+    return ledger.close()

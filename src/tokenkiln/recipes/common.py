@@ -17,6 +17,7 @@ from tokenkiln.recipes.card import Card
 from tokenkiln.recipes.nested_settings import rewritten
 from tokenkiln.recipes.published import HIDDEN, without_removed_text
 from tokenkiln.recipes.sources import Source
+from tokenkiln.records.paths import outer
 from tokenkiln.remote.urls import public_url
 from tokenkiln.sources.in_memory import TableSource, is_table
 from tokenkiln.sources.place import Identity, Place
@@ -190,6 +191,19 @@ class Recipe(Settings):
     def _all_steps(self) -> list[Step]:
         steps = [step for source in self.all_sources for step in source.steps]
         return steps + [step for _, step in Recipe.cleaning_steps(self)]
+
+    def cleaned_labels(self, column: str | None, labels: list[str]) -> list[str]:
+        """What `replace` and `redact` would make of these, were they a column's values."""
+        from tokenkiln.records.columns import of_texts
+
+        for step in self._all_steps() if labels else ():
+            if isinstance(step, Replace):
+                labels = list(map(Replacer(strings_of(step.strings)), labels))
+            elif isinstance(step, Redact) and (
+                not step.columns or column in map(outer, step.columns)
+            ):
+                labels = step.in_texts(of_texts(labels)).to_pylist()
+        return labels
 
     def _replaced(self) -> dict[str, str]:
         steps = self._all_steps()

@@ -17,6 +17,8 @@ from tokenkiln.steps.normalize import STRIP
 from tokenkiln.steps.step import Step
 from tokenkiln.tokenizers.spec import TokenizerSetting
 
+_RUN_WORDS = 13
+
 
 class TokenRecipe(SplitRecipe):
     """What the flows that write shuffled, split token ids add."""
@@ -57,7 +59,7 @@ class TokenRecipe(SplitRecipe):
         description="Drop the records that share a run of words with these sources.",
     )
     decontaminate_words: int = Field(
-        13,
+        _RUN_WORDS,
         gt=0,
         le=1000,
         title="Words in a run",
@@ -87,7 +89,15 @@ class TokenRecipe(SplitRecipe):
         return bool(self.mix or self.phases or self.total_tokens or self.all_sources[0].weight)
 
     def cleaning_steps(self) -> Iterator[tuple[str, Step]]:
-        yield from super().cleaning_steps()
+        """The quotas that end `steps` come after the keys too, which would spoil their number."""
+        steps, last = list(super().cleaning_steps()), len(self.steps)
+        while last and self.steps[last - 1].fills_quota:
+            last -= 1
+        yield from (*steps[:last], *steps[len(self.steps) :])
+        yield from self._steps_of_keys()
+        yield from steps[last : len(self.steps)]
+
+    def _steps_of_keys(self) -> Iterator[tuple[str, Step]]:
         if self.strip and self.takes_documents:
             yield "strip", STRIP
         if self.decontaminate:
@@ -98,6 +108,20 @@ class TokenRecipe(SplitRecipe):
         if self.dedup != "none":
             threshold = None if self.dedup == "exact" else self.dedup_threshold
             yield "dedup", Dedup(method=self.dedup, threshold=threshold)
+
+    @model_validator(mode="after")
+    def _options_have_their_keys(self) -> Self:
+        if self.dedup != "near" and self.dedup_threshold != NEAR_THRESHOLD:
+            raise ValueError(
+                "`dedup_threshold` does nothing without the key `dedup: near`. Add that, or "
+                "remove it. The step `dedup` has its own `threshold`."
+            )
+        if not self.decontaminate and self.decontaminate_words != _RUN_WORDS:
+            raise ValueError(
+                "`decontaminate_words` does nothing without the key `decontaminate`. Add that, or "
+                "remove it. The step `decontaminate` has its own `words`."
+            )
+        return self
 
     @model_validator(mode="after")
     def _weights_are_whole(self) -> Self:

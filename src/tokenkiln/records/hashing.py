@@ -10,6 +10,8 @@ _SPLIT_SALT = 0x686F6C646F7574  # never the seed: a record stays on its side whe
 _MIX_SALT = 0x6D6978
 UPPER_HALF = 2**63
 SPLITS = TRAIN, VALIDATION, TEST = "train", "validation", "test"
+ROW_GROUPS = np.dtype([("row", "<i8"), ("group", "<u8")])
+"""A row's index, and the hash that decides its split."""
 
 
 def mix(values: Array, salt: Array | int) -> Array:

@@ -29,6 +29,7 @@ _WORDS = {
     "prompt_rendered_otherwise": "The template writes the prompt otherwise once it is answered, "
     "so TRL would train on it.",
     "also_in_sft": "The same conversation went to SFT, so it stays out of pretraining.",
+    "held_out_elsewhere": "Another source holds out the same text, prompt or value of `split_by`.",
     "not_sampled": "The source has more tokens than its share of the mixture.",
     "flagged": "The model failed to translate a sentence, and `flagged` is drop.",
     "redirect": "The page only points to another.",

@@ -11,8 +11,10 @@ from tokenkiln.base.errors import DataError, RecipeError
 from tokenkiln.base.streams import detect_encoding, open_text
 from tokenkiln.output.folders import current_folder
 from tokenkiln.output.manifest import is_dataset
+from tokenkiln.records.hashing import TEST, VALIDATION
 from tokenkiln.sources.files.by_name import (
     DUMP_INDEX,
+    HELD_OUT,
     admitted,
     choose_splits,
     data_among,
@@ -180,9 +182,12 @@ class _Walk:
         """The files of one of our own outputs, or of a folder that `save_to_disk` wrote."""
         if is_dataset(folder):
             manifest = read_json(folder / "manifest.json")
-            splits = choose_splits(folder, self.source.split, list(manifest["splits"]))
+            splits = choose_splits(
+                folder, self.source.split, self._offered(list(manifest["splits"]))
+            )
             return [name for split in splits for name in _rows_in(folder, manifest["files"], split)]
         if known := read_json(folder / "dataset_dict.json").get("splits"):
+            known = self._offered(known) if is_dataset(folder.parent) else known
             splits = choose_splits(folder, self.source.split, known)
             return [
                 f"{split}/{name}" for split in splits for name in self._listed(folder / split) or ()
@@ -190,6 +195,11 @@ class _Walk:
         if saved := read_json(folder / "state.json").get("_data_files"):
             return [file["filename"] for file in saved]
         return None
+
+    def _offered(self, splits: list[str]) -> list[str]:
+        """Of one of our outputs, whose phases are for training whatever their names."""
+        held_out = [split for split in splits if split in (VALIDATION, TEST)]
+        return held_out if held_out and self.source.split == HELD_OUT else splits
 
 
 def _rows_in(folder: Path, files: Sequence[str], split: str) -> list[str]:

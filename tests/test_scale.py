@@ -34,19 +34,29 @@ def refresh(direct, recipe, night):
     return direct.call(**recipe)
 
 
-def test_refreshes_leave_only_what_the_last_one_uses(direct, recipe):
+def test_refreshes_add_nothing_and_undoing_one_tokenises_nothing(direct, recipe):
+    direct.call(**recipe)
     refresh(direct, recipe, 0)
     first = entries(direct)
+    assert first["shuffle"] == 1
     for night in (1, 2):
         assert refresh(direct, recipe, night).stages["tokenize"].built == 1
     assert entries(direct) == first and len(list(direct.workspace.glob("trails/*"))) == 1
     assert not built(direct.call(**recipe))
+    assert not built(refresh(direct, recipe, 1)) & {"load", "normalize", "tokenize"}
+
+
+def test_a_kept_version_keeps_its_layers(direct, recipe):
+    for night in range(4):
+        refresh(direct, recipe | {"keep_versions": 2}, night)
+    assert (entries(direct)["load"], entries(direct)["shuffle"]) == (3, 1)
 
 
 def test_a_refresh_spares_what_another_output_uses(direct, recipe):
     direct.call(**recipe)
     direct.call(**recipe, output="other")
-    refresh(direct, recipe, 1)
+    for night in (1, 2):
+        refresh(direct, recipe, night)
     write_jsonl(direct.folder / "a.jsonl", TEXTS)
     assert not built(direct.call(**recipe, output="other"))
 

@@ -27,7 +27,8 @@ class Transients:
         return self.kiln.build_all(listed)
 
     def fill_for(self, readers: Sequence[Job]) -> None:
-        """Before jobs that may read these entries."""
+        """Before jobs that may read these entries, and so copy the tokens too."""
+        self.kiln.inputs.copies.update(f"{job.name}/{job.key}" for job in readers)
         if self.jobs and not all(map(self.kiln.workspace.lookup, readers)):
             self.fill()
 

@@ -24,7 +24,6 @@ from tokenkiln.report.dropped_rows import DROPPED_ROWS, dropped_row_jobs
 from tokenkiln.report.evidence import WrittenSample, evidence_of, without_rows
 from tokenkiln.report.page import REPORT, render_report
 from tokenkiln.sources.corpus import Corpus
-from tokenkiln.store.answer_uses import note_uses
 from tokenkiln.store.files import FileRef, digest_json, hash_file, write_json
 from tokenkiln.store.history import LatestRun, reports_folder
 from tokenkiln.store.refresh import supersede
@@ -127,8 +126,7 @@ def _record(
     notes = run.notes(version_of(shipment.files), reports)
     result = result_to_repeat(kiln, shipment, summary, run.entries, notes)
     run = replace(run, recipe=digest_json(recipe.shaping()), result=result)
-    note_uses(workspace, kiln.inputs.requests)
-    supersede(workspace, run, keeps_versions=destination.is_versioned)
+    supersede(workspace, run, max(recipe.keep_versions, int(destination.is_versioned)))
 
 
 def _description(

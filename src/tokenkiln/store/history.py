@@ -41,6 +41,8 @@ class Inputs:
         """Of the jobs that were noted."""
         self.entries: set[str] = set()
         """STAGE/KEY of those that run no model and no user's code."""
+        self.copies: set[str] = set()
+        """Those among them that only copy the tokens."""
         self.outside = 0
         """Grows whenever the run reads something that is neither an entry nor our own code."""
         self.beginning: Beginning | None = None
@@ -147,6 +149,12 @@ class LatestRun:
     """Its digest. A later run of the same one is a refresh."""
     entries: list[str] = field(default_factory=list)
     """As `Inputs` has them. A refresh frees those that it no longer uses."""
+    copies: list[str] = field(default_factory=list)
+    """Those among them that only copy the tokens."""
+    earlier: list[list[str]] = field(default_factory=list)
+    """What each of the last refreshes superseded and has yet to free, the latest first."""
+    overdue: list[str] = field(default_factory=list)
+    """What a refresh would have freed, but for a live run."""
     result: dict[str, Any] | None = None
     """What a run that begins in the same way may return at once."""
 
@@ -154,7 +162,8 @@ class LatestRun:
     def of(cls, workspace: Workspace, output: str, inputs: Inputs, *names: str) -> "LatestRun":
         requests = [(str(path.relative_to(workspace.root)), n) for path, n in inputs.requests]
         used = sorted({*inputs.keys, *names})
-        return cls(output, used, sorted(requests), entries=sorted(inputs.entries))
+        entries, copies = sorted(inputs.entries), sorted(inputs.copies)
+        return cls(output, used, sorted(requests), entries=entries, copies=copies)
 
     @classmethod
     def load(cls, workspace: Workspace, output: str) -> "LatestRun | None":

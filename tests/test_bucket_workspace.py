@@ -31,8 +31,8 @@ from tokenkiln.store.bucket_gc import BucketSweeper
 from tokenkiln.store.files import InputFile, files_under, hash_file, stamp
 from tokenkiln.store.gc import FolderSweeper
 from tokenkiln.store.stages import stage
+from tokenkiln.store.uploads import upload
 from tokenkiln.tasks import shuffle as ordering
-from tokenkiln.tasks.sources.upload import upload
 
 chat_tokenizer = chat_support.chat_tokenizer
 
@@ -252,7 +252,7 @@ def test_a_large_file_is_cut_without_fetching_it_whole(direct, url, new_machine,
     new_machine()
     workspace, reading = workspace_at(url), Reading(format="jsonl", shard_bytes=2000)
     local = InputFile(hash_file(source), "a.jsonl", stamp(source))
-    stored = workspace.build(upload([local])).file("0")
+    stored = workspace.build(upload({"0": local.content})).file("0")
     os.unlink(str(stored.path))
     here, there = (
         load([file], [reading], [JsonLines()], 1) for file in (local, InputFile(stored, "a", ""))

@@ -18,27 +18,39 @@ from tokenkiln.base.errors import RecipeError, TokenkilnError, TransientError, r
 from tokenkiln.base.version import VERSION
 from tokenkiln.blocks import ComputeBlock
 from tokenkiln.recipes.common import RunOptions
-from tokenkiln.store.bucket import is_bucket
+from tokenkiln.store.uploads import NotOnWorker, Uploads
 from tokenkiln.store.workspace import Workspace
 from tokenkiln.tasks.engine import cluster_node
 from tokenkiln.tasks.engine.block_references import load_block, names_block
 from tokenkiln.tasks.engine.prefect_ui import log
+from tokenkiln.tasks.engine.workers import WorkerPool, worker_pool
 
 Result = TypeVar("Result")
 _RUNNER_SETTINGS = {"address", "cluster_class", "cluster_kwargs", "adapt_kwargs"}
 _LEAST_IN_FLIGHT = 32  # workers may still be joining, and an adaptive cluster grows with its queue
+_MOST_ROUNDS = 8  # of a task asking for files; code that reads one for each row would never end
 _shared: ContextVar["Cluster | None"] = ContextVar("shared_cluster", default=None)
 
 
 class Cluster:
     """A pool whose processes are on Dask's workers. Dask itself reruns a lost worker's calls."""
 
-    def __init__(self, client: Any, driver: cluster_node.Driver, size: int | None) -> None:
-        self._client, self._driver = client, driver
+    def __init__(
+        self,
+        client: Any,
+        driver: cluster_node.Driver,
+        size: int | None,
+        uploads: Uploads,
+        pool: WorkerPool,
+    ) -> None:
+        self._client, self._driver, self._uploads, self._pool = client, driver, uploads, pool
+        self._told: set[str] = set()
         self._futures: set[Any] = set()
         self._closed = False
         threads = sum(client.nthreads().values())
         self.size = size or max(threads, _LEAST_IN_FLIGHT)
+        # Their processes import while the flow finds its sources.
+        self._futures.update(self._submit(pickle.dumps((int, ()))) for _ in range(threads))
         if not threads:
             log("The Dask cluster has no workers yet. Tasks will wait for them.", is_urgent=True)
 
@@ -48,19 +60,26 @@ class Cluster:
         return int(sum(worker["resources"].get("GPU", 0) for worker in workers))
 
     def call(self, function: Callable[..., Result], *args: Any, on_gpu: bool = False) -> Result:
+        """On a worker, with the files that it needs. On this machine if they can't be sent."""
+        for _ in range(_MOST_ROUNDS):
+            try:
+                return cast(Result, self._send(self._uploads.pickled((function, args)), on_gpu))
+            except NotOnWorker as lack:
+                reason, owner = str(lack), lack.owner
+                if not lack.wanted:
+                    break
+                self._uploads.add(lack)
+        if (owner or reason) not in self._told:
+            self._told.add(owner or reason)
+            log(f"{reason} Such tasks run on this machine.", is_urgent=True)
+        return self._pool.call(function, *args)
+
+    def _send(self, payload: bytes, on_gpu: bool) -> Any:
         from distributed import KilledWorker
 
         if self._closed:
             raise TokenkilnError("The run was stopped.")
-        future = self._client.submit(
-            cluster_node.perform,
-            self._driver,
-            on_gpu,
-            pickle.dumps((function, args)),
-            key=f"tokenkiln-{uuid.uuid4().hex}",
-            resources={"GPU": 1} if on_gpu else None,
-        )
-        self._futures.add(future)
+        self._futures.add(future := self._submit(payload, on_gpu))
         try:
             outcome = future.result()
         except (KilledWorker, CancelledError, OSError) as error:
@@ -73,7 +92,17 @@ class Cluster:
             self._futures.discard(future)
         if isinstance(outcome, Exception):
             raise outcome
-        return cast(Result, pickle.loads(outcome))
+        return pickle.loads(outcome)
+
+    def _submit(self, payload: bytes, on_gpu: bool = False) -> Any:
+        return self._client.submit(
+            cluster_node.perform,
+            self._driver,
+            on_gpu,
+            payload,
+            key=f"tokenkiln-{uuid.uuid4().hex}",
+            resources={"GPU": 1} if on_gpu else None,
+        )
 
     def sees(self, folder: Path) -> bool:
         """Whether every worker has this very folder, and not just one of the same name."""
@@ -125,9 +154,10 @@ def open_cluster(compute: ComputeBlock, workspace: Workspace) -> Iterator[Cluste
             raise RecipeError(f"Can't use that Dask cluster: {error}. Check `cluster`.") from error
         marker = stack.enter_context(workspace.scratch()) / "driver"
         marker.touch()
-        is_shared = not is_bucket(workspace.address)
-        driver = cluster_node.Driver(marker, os.getcwd(), VERSION, is_shared)
-        cluster = Cluster(client, driver, compute.workers)
+        uploads = Uploads(workspace)
+        driver = cluster_node.Driver(marker, os.getcwd(), VERSION, not uploads.are_needed)
+        pool = stack.enter_context(worker_pool(None))  # the run's own pool will be this one
+        cluster = Cluster(client, driver, compute.workers, uploads, pool)
         stack.callback(cluster.close)
         stack.callback(_shared.reset, _shared.set(cluster))
         yield cluster

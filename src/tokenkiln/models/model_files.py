@@ -1,14 +1,16 @@
 """A transformers model's files, on disk or on the hub."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from tokenkiln.base.errors import DataError, RecipeError
 from tokenkiln.remote.hub_models import HUB_NAME, fetch_from_hub
 from tokenkiln.store.files import UNKEYED, FileRef, read_json
+from tokenkiln.store.uploads import HasLocalFiles, Uploads
 from tokenkiln.store.workspace import Workspace
 
 CONFIG = "config.json"
@@ -17,7 +19,7 @@ _WEIGHTS = (["model*.safetensors*"], ["pytorch_model*.bin*"])
 
 
 @dataclass(frozen=True)
-class Model:
+class Model(HasLocalFiles):
     """Known to the cache by its files' content, not by its name or place."""
 
     files: Mapping[str, FileRef]
@@ -25,7 +27,11 @@ class Model:
 
     @property
     def folder(self) -> Path:
-        return self.files[CONFIG].path.parent
+        """On a cluster's worker, this fetches its files."""
+        return Path(os.fspath(self.files[CONFIG].path.parent))
+
+    def uploaded(self, uploads: Uploads) -> "Model":
+        return replace(self, files=uploads.copies(self.files)) if uploads.are_needed else self
 
     def settings(self, name: str = CONFIG) -> dict[str, Any]:
         return read_json(self.files[name].path) if name in self.files else {}

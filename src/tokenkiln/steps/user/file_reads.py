@@ -21,6 +21,7 @@ from tokenkiln.steps.user.function_sources import is_installed
 from tokenkiln.store.files import digest_json, hash_file, stamp
 from tokenkiln.store.stages import Facts
 
+FOLDER_SIZE = -1
 _SYSTEM = ("/proc/", "/sys/", "/dev/")
 _MACHINERY = ("importlib.", "linecache", "tokenize", "tempfile")
 _READING = ("open", "os.listdir", "os.scandir", "sqlite3.connect")
@@ -64,6 +65,10 @@ class Reads:
                 known[path] = _size_of(whole) if only_size else _digest_of(whole)
         finally:
             self.is_noting = False
+
+    def located(self, path: str) -> str:
+        """Where to look when the code asks about a path."""
+        return path
 
     def note_named(self, strings: Iterable[str], folder: Path) -> None:
         """The files that these strings name, with a suffix. C code opens them unseen."""
@@ -155,8 +160,10 @@ def _noting(real: Callable[..., Any]) -> Callable[..., Any]:
             frame = frame.f_back
         asker = frame.f_code.co_filename  # libraries look into many folders that shape nothing
         is_users = not (asker.startswith(("<frozen", _OUR_PACKAGE)) or is_installed(Path(asker)))
-        if _watching and is_users and not isinstance(path, int) and not options.get("dir_fd"):
-            _watching[-1].note(os.fsdecode(path), only_size=True)
+        if _watching and not isinstance(path, int) and not options.get("dir_fd"):
+            path = _watching[-1].located(os.fsdecode(path))
+            if is_users:
+                _watching[-1].note(path, only_size=True)
         return real(path, *arguments, **options)
 
     return noted
@@ -183,9 +190,9 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _size_of(name: str) -> int | None:
-    """A folder has -1."""
     with suppress(OSError, ValueError):
-        return -1 if stat.S_ISDIR((status := _real_stat(name)).st_mode) else status.st_size
+        status = _real_stat(name)
+        return FOLDER_SIZE if stat.S_ISDIR(status.st_mode) else status.st_size
     return None
 
 

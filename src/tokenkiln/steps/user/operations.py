@@ -60,7 +60,7 @@ class Calling(Operation):
         return self.columns
 
     def holds(self, facts: Facts) -> bool:
-        return not first_change(facts["opened"], self.function.root)
+        return self.function.holds(facts["opened"])
 
     def rows(self, batch: "Batch") -> list[Row]:
         if self.columns is None:
@@ -103,9 +103,7 @@ class Calling(Operation):
         with loaded(self.function) as function:
             call = partial(function.call, **typed(function.call, self.arguments, self.verbatim))
             found = batch.until_full(results(call))
-        named = [argument for argument in self.arguments.values() if isinstance(argument, str)]
-        function.reads.note_named(named, self.function.root)
-        batch.facts["opened"] = function.reads.listed(self.function.root)
+        batch.facts["opened"] = function.listed
         return found
 
     def _problem(self, error: BaseException, batch: "Batch", position: int) -> str:

@@ -70,7 +70,7 @@ class Use(Step):
             function, mark = run.call("find function", self.title, find_function, self.function)
         if mark is None:
             raise RecipeError(f"{function} {_UNMARKED}")
-        function = function.in_this_environment()
+        function = function.in_this_environment().called_with(self.arguments)
         return [OPERATIONS[mark.kind](function, mark.reads, self.arguments, self._verbatim)]
 
 

@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # Tests use a reader or a file from each of these. Their dependencies are large, and not needed.
 TEST_ONLY := megatron-core==0.16.1 datatrove==0.10.1
 
-.PHONY: install demo test lint bench constraints
+.PHONY: install demo test cluster-test lint bench constraints
 
 demo: $(VENV)/.core
 	$(BIN)/tokenkiln run examples/pretrain.yaml
@@ -15,6 +15,9 @@ install: $(VENV)/.dev
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+cluster-test: $(VENV)/.dev
+	$(BIN)/python -m tests.several_hosts $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

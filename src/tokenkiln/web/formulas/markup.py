@@ -218,7 +218,7 @@ def _of_picture(picture: Element, *, is_named: bool) -> str | None:
         return _URL_OPTIONS.sub("", tex.replace("&plus;", "+"))
     alt = (picture.attr("alt") or "").strip()
     is_tex = is_named or _WHOLE.fullmatch(alt) or alt.startswith("\\begin{")
-    is_tex = is_tex or (_SURELY_TEX.search(alt) and not _IN_WORDS.search(alt))
+    is_tex = is_tex or bool(_SURELY_TEX.search(alt) and not _IN_WORDS.search(alt))
     if is_tex and alt:
         return MISSING if _NO_TEX.fullmatch(alt) else alt
     return None

@@ -1,4 +1,7 @@
-"""Real tokens a second on one core: `proteins` beside `datasets`, and `blocks` beside LitData."""
+"""Real tokens a second on one core: `proteins` beside `datasets`, and `blocks` beside LitData.
+
+`steps` is the time that `records_at` takes.
+"""
 
 import json
 import os
@@ -7,26 +10,35 @@ import sys
 import time
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from itertools import count, islice
+from multiprocessing import get_context
 from pathlib import Path
 
+import numpy as np
 import torch
 from datasets import load_dataset
 from torch.utils.data import DataLoader
 from transformers import AutoTokenizer, DataCollatorForLanguageModeling
 
 from benchmarks.harness import GPT2, HERE, WORK, corpus, fresh, measure, print_table, run_recipe
+from tests.loader_kit import prepared
 from tokenkiln.loaders import Loader, RawText, bshd_loader, thd_loader
+from tokenkiln.records.ragged import offsets_from
+from tokenkiln.store.files import read_json, write_json
 
 ESM2 = "facebook/esm2_t6_8M_UR50D"
 LITDATA = ("litdata==0.2.76", "lightning-utilities", "obstore", "tifffile")
 SECONDS = float(os.environ.get("TOKENKILN_BENCH_SECONDS", 4))
 LENGTH, ROWS = 1024, 8
+RECORDS = [int(n) for n in os.environ.get("TOKENKILN_BENCH_RECORDS", "1000000 10000000").split()]
 
 
 def main() -> None:
     proteins()
     blocks()
+    steps()
 
 
 def timed(batches: Iterator[tuple[int, int]]) -> tuple[float, float]:
@@ -128,4 +140,50 @@ def blocks() -> None:
             ("LitData 0.2.76 TokensLoader (ids only)", f"{litdata:,.0f}", 1.0),
             ("tokenkiln blocks (ids, labels and attention mask)", f"{rate:,.0f}", rate / litdata),
         ],
+    )
+
+
+def lengths_only(records: int, files: int = 10) -> Path:
+    """A data set of log-normal lengths, 410 tokens on average. Its token files are holes."""
+    folder = prepared(fresh("steps"), [[0]] * files, files=files)
+    manifest, rng = read_json(folder / "manifest.json"), np.random.default_rng(0)
+    for number in range(files):
+        offsets = offsets_from(rng.lognormal(5.7, 0.8, records // files).astype(int) + 2)
+        np.save(folder / f"train/offsets-{number:05d}.npy", offsets)
+        tokens = folder / f"train/tokens-{number:05d}.npy"
+        np.lib.format.open_memmap(tokens, "w+", np.uint16, (int(offsets[-1]),))
+    for name, listed in manifest["files"].items():
+        listed["bytes"] = (folder / name).stat().st_size
+    manifest["splits"]["train"]["records"] = records // files * files
+    write_json(folder / "manifest.json", manifest)
+    return folder
+
+
+def seconds_to_the_end(data: Path, settings: dict[str, object]) -> float:
+    factory = thd_loader if "token_budget" in settings else bshd_loader
+    loader = factory(data, objective="causal", max_seq_length=LENGTH, **settings)
+    started = time.process_time()
+    with suppress(IndexError):  # past the last step, which is the farthest to look
+        loader.records_at(10**12)
+    return time.process_time() - started
+
+
+def steps() -> None:
+    padded, packed = {"micro_batch_size": ROWS}, {"token_budget": ROWS * LENGTH}
+    loaders = {
+        "padded, truncated": padded | {"overlong": "truncate"},
+        "padded, long records split": padded,
+        "blocks": padded | {"blocks": True},
+        **{name: packed | {"packing": name} for name in ("in_order", "in_order_split", "best_fit")},
+    }
+    rows = [[name] for name in loaders]
+    for records in RECORDS:
+        data = lengths_only(records)
+        for row, settings in zip(rows, loaders.values(), strict=True):
+            with ProcessPoolExecutor(1, get_context("fork")) as process:  # so numba starts anew
+                row.append(f"{process.submit(seconds_to_the_end, data, settings).result():.2f}")
+    print_table(
+        "CPU seconds of a new loader's `records_at` at the epoch's end",
+        ("Loader", *(f"{records:,} records" for records in RECORDS)),
+        rows,
     )

@@ -1,14 +1,18 @@
 """`records_at` names the records of any step's batch."""
 
 from itertools import islice
+from unittest.mock import patch
 
+import numpy as np
 import pytest
 
 from tests.loader_kit import encoded, listed, prepared, proteins, raw, saved, sequences
 from tokenkiln.base.errors import RecipeError
-from tokenkiln.loaders import bshd_loader, cp_loader, thd_loader
+from tokenkiln.loaders import best_fit, bshd_loader, cp_loader, thd_loader
 from tokenkiln.loaders.batch_packing import Packer
+from tokenkiln.loaders.pieces import whole
 from tokenkiln.loaders.ranks import Portion, Ranks
+from tokenkiln.loaders.shuffling import permuted
 
 RECORDS = encoded(proteins(300))
 SHAPES = [
@@ -98,6 +102,70 @@ def test_a_step_that_was_passed_costs_no_planning_from_the_start(data, monkeypat
     monkeypatch.setattr(Packer, "pack", lambda *a, **k: packed.append(1) or pack(*a, **k))
     assert loader.records_at(90) and resumed.records_at(96)
     assert len(packed) <= 4
+
+
+@pytest.mark.parametrize(
+    ("shape", "blanks"),
+    [
+        (SHAPES[0], 0),
+        (SHAPES[0], 70),
+        ((bshd_loader, {"micro_batch_size": 4, "max_seq_length": 9}), 0),
+        ((bshd_loader, {"micro_batch_size": 4, "overlong": "split"}), 0),
+        ((bshd_loader, {"micro_batch_size": 21, "shuffle": False}), 70),
+        ((bshd_loader, {"micro_batch_size": 5, "max_seq_length": 9, "overlong": "truncate"}), 70),
+        ((bshd_loader, {"micro_batch_size": 5, "max_seq_length": 9, "overlong": "truncate"}), 0),
+        ((thd_loader, {"token_budget": 100, "max_seq_length": 14, "blocks": True}), 0),
+    ],
+)
+def test_skipping_windows_finds_the_batches_that_packing_gives(
+    tmp_path, monkeypatch, shape, blanks
+):
+    monkeypatch.setattr("tokenkiln.loaders.mapped.CHUNK_RECORDS", 16)
+    data = prepared(tmp_path, [*RECORDS[:90], *[[]] * blanks, *RECORDS[90:150]], files=2)
+    loader = loader_of(data, shape, rank=2, world_size=3)
+    steps = range(loader.count_steps())
+    with monkeypatch.context() as plain:
+        plain.setattr("tokenkiln.loaders.milestones.skip_windows", lambda _, at, most: (at, 0))
+        expected = [loader.records_at(step) for step in steps]
+    for stride in (1, 2, 7, len(steps) - 1):
+        loader = loader_of(data, shape, rank=2, world_size=3)
+        assert [loader.records_at(step) for step in steps[::stride]] == expected[::stride]
+    with pytest.raises(IndexError, match="has no step"):
+        loader_of(data, shape, rank=2, world_size=3).records_at(len(steps))
+
+
+def test_batches_of_one_size_are_counted_and_not_packed(tmp_path, monkeypatch):
+    monkeypatch.setattr("tokenkiln.loaders.mapped.CHUNK_RECORDS", 16)
+    loader = loader_of(prepared(tmp_path, RECORDS), SHAPES[0])
+    packed, pack = [], Packer.pack
+    monkeypatch.setattr(Packer, "pack", lambda *a, **k: packed.append(1) or pack(*a, **k))
+    assert len(loader.records_at(92)) == 3
+    assert len(packed) <= 3
+
+
+@pytest.mark.parametrize(("capacity", "divisor"), [(1024, 1), (8192, 8)])
+@pytest.mark.parametrize("by_length", [False, True])
+def test_compiled_packing_gives_the_same_batches(capacity, divisor, by_length):
+    lengths = np.random.default_rng(0).lognormal(5.7, 1, 8192).astype(int).clip(1, 1024)
+    pieces, packer = whole(np.arange(8192), 0, lengths), Packer("best_fit", capacity, divisor)
+    plain, compiled = (packer.pack(pieces, 7, by_length=by_length, compiled=c) for c in (0, 1))
+    assert np.array_equal(plain[0], compiled[0]) and plain[1] == compiled[1]
+
+
+def test_only_a_far_step_starts_numba(data, monkeypatch):
+    monkeypatch.setattr("tokenkiln.loaders.skipping._PIECES_WORTH_NUMBA", 100)
+    loader = loader_of(data, SHAPES[2])
+    with patch.object(best_fit, "_compiled_fill", wraps=best_fit._compiled_fill) as compiled:
+        batches = listed(loader)
+        assert loader_of(data, SHAPES[2]).records_at(5) and loader.records_at(70)
+        assert not compiled.called
+        assert held_at(loader_of(data, SHAPES[2]), 70) == sequences([batches[70]])
+        assert compiled.called
+
+
+def test_a_place_has_one_record_however_many_are_permuted_at_once():
+    together = permuted(np.arange(5000), 5000, key=7)
+    assert np.array_equal(permuted(np.arange(50), 5000, key=7), together[:50])
 
 
 def test_a_stream_refuses(tmp_path):

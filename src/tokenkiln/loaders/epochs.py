@@ -85,6 +85,7 @@ class EpochPlan:
     share: Portion = WHOLE
     reads_ahead: bool = False
     packs_by_length: bool = False
+    is_compiled: bool = False
 
     def batches(self, position: EpochPosition, counts: Counts) -> Iterator[Planned]:
         """The batches from a position on. What it leaves out goes into `counts`."""
@@ -115,23 +116,29 @@ class EpochPlan:
         window = next(replace(self, packer=former)._windows(position, Counts()))
         return EpochPosition(window.after or position.cursor, window.pieces[position.taken :])
 
+    def chunks(self, cursor: Cursor) -> Iterator[SourceChunk]:
+        return self.source.chunks(cursor, self._key("order"), self.share)
+
     def _windows(self, start: EpochPosition, counts: Counts) -> Iterator[Window]:
-        chunks = self.source.chunks(start.cursor, self._key("order"), self.share)
+        chunks = self.chunks(start.cursor)
         for chunk in chain(_read_ahead(chunks) if self.reads_ahead else chunks, [None]):
             if self.source.tape is None:
                 pieces, tape = self._streamed(start, chunk, counts)
             else:
                 pieces, tape = self._mapped(start, chunk, counts), self.source.tape
             key = key_of(self.options.seed, self.epoch, "packing", *start.cursor, *self.share)
-            pieces, bounds = self.packer.pack(pieces, key, by_length=self.packs_by_length)
+            pieces, bounds = self.packer.pack(
+                pieces, key, by_length=self.packs_by_length, compiled=self.is_compiled
+            )
             yield Window(start, pieces, bounds, tape, chunk.after if chunk else None)
             if chunk:
-                left_over = pieces[bounds[-2] :] if len(pieces) else pieces
+                # A copy, or a position that is kept would keep its whole window.
+                left_over = pieces[bounds[-2] :].copy() if len(pieces) else pieces
                 start = self._carrying(chunk.after, left_over, tape)
 
     def _mapped(self, start: EpochPosition, chunk: SourceChunk | None, counts: Counts) -> Pieces:
         if chunk:
-            return np.concatenate([start.carried, self._fitted(chunk, counts)])
+            return np.concatenate([start.carried, self.fitted(chunk, counts)])
         if self.options.blocks and self.source.tape:
             counts.remainder_tokens += self.source.tape.starts[-1] % self.max_seq_length
         return start.carried
@@ -142,7 +149,7 @@ class EpochPlan:
         pieces, tape = start.carried, Tape([start.carried_ids], None, 0)
         if chunk:
             tape = Tape([start.carried_ids, *chunk.tape.ids], None, chunk.tape.end_tokens)
-            fresh = self._fitted(chunk, counts)
+            fresh = self.fitted(chunk, counts)
             fresh[:, AT] += len(start.carried_ids)
             fresh[fresh[:, END] > 0, END] += len(start.carried_ids)
             pieces = np.concatenate([pieces, fresh])
@@ -157,17 +164,19 @@ class EpochPlan:
         counts.remainder_tokens += rest
         return pieces, tape
 
-    def _fitted(self, chunk: SourceChunk, counts: Counts) -> Pieces:
-        records = chunk.records[chunk.records[:, LENGTH] > 0]
+    def fitted(self, chunk: SourceChunk, counts: Counts) -> Pieces:
+        """Its records as pieces of max_seq_length or less, in the order that they are packed."""
+        records = chunk.records.compress(chunk.records[:, LENGTH] > 0, axis=0)
         counts.blank += len(chunk.records) - len(records)
         if self.options.overlong == "truncate":
             return truncated(records, self.max_seq_length)
+        if self.options.overlong is None and not (records[:, LENGTH] > self.max_seq_length).any():
+            return records
         pieces = split(records, self.max_seq_length)
         if self.options.overlong is None:
-            if len(pieces) == len(records):
-                return records
             pieces = without_lone_tokens(pieces)
-        return pieces[order_of(len(pieces), self._key("pieces", *chunk.after, *self.share))]
+        order = order_of(len(pieces), self._key("pieces", *chunk.after, *self.share))
+        return pieces.take(order, axis=0)
 
     def _carrying(self, cursor: Cursor, pieces: Pieces, tape: Tape) -> EpochPosition:
         if self.source.tape is not None or not len(pieces):

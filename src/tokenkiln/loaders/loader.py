@@ -23,6 +23,7 @@ from tokenkiln.loaders.options import Objective
 from tokenkiln.loaders.rank_sharding import deal
 from tokenkiln.loaders.ranks import Ranks
 from tokenkiln.loaders.sizes import Shape, Shaping
+from tokenkiln.loaders.skipping import compiled_if_far
 from tokenkiln.loaders.source import WHOLE, Portion
 from tokenkiln.loaders.state import Bookmark
 from tokenkiln.loaders.zigzag import shard
@@ -86,8 +87,8 @@ class Loader(IterableDataset[Batch]):
         """The steps in the whole of this epoch. It plans the epoch, but reads no tokens."""
         if self._is_stream:
             raise RecipeError("A stream's steps are unknown until it ends. Train by a step count.")
-        plan = self._shape_of(self._current()).plan
-        batches = replace(plan, epoch=self.epoch).batches(EpochPosition(), Counts())
+        plan = replace(self._shape_of(self._current()).plan, epoch=self.epoch)
+        batches = compiled_if_far(plan).batches(EpochPosition(), Counts())
         steps = deal(batches, self._ranks.data.of, bool(self._options.drop_last), Counts())
         return sum(1 for _ in steps)
 

@@ -45,6 +45,10 @@ class MappedRecords:
     def __reduce__(self) -> tuple[Any, ...]:
         return self.reopen, ()  # a spawned worker maps the files again; pickle would copy them
 
+    @property
+    def count(self) -> int:
+        return sum(len(offsets) - 1 for offsets in self.offsets)
+
     def chunks(self, cursor: Cursor, key: int | None, share: Portion) -> Iterator[SourceChunk]:
         firsts = offsets_from([len(offsets) - 1 for offsets in self.offsets])
         for records, after in _in_order(int(firsts[-1]), cursor, key):
@@ -64,6 +68,10 @@ class MappedRecords:
             lengths = map(np.multiply, lengths, self.labels)
         return max(int(length.max(initial=0)) for length in lengths)
 
+    def has_no_gaps(self) -> bool:
+        """Whether every record is read, and has tokens."""
+        return not self.labels and all(np.diff(offsets).all() for offsets in self.offsets)
+
     def _locate(self, records: Array, firsts: Array) -> Pieces:
         order = np.argsort(records)
         addresses, lengths = np.empty((2, len(records)), np.int64)
@@ -77,7 +85,7 @@ class MappedRecords:
                 lengths[places] = self.offsets[file][rows + 1] - starts
                 if self.labels:
                     is_read[places] = self.labels[file][rows]
-        return whole(records, addresses, lengths)[is_read]
+        return whole(records, addresses, lengths).compress(is_read, axis=0)
 
 
 @dataclass(frozen=True)
@@ -103,8 +111,12 @@ class MappedBlocks:
     def tape(self) -> Tape:
         return self.records.tape
 
+    @property
+    def count(self) -> int:
+        return self.tape.starts[-1] // self.size
+
     def chunks(self, cursor: Cursor, key: int | None, share: Portion) -> Iterator[SourceChunk]:
-        for blocks, after in _in_order(self.tape.starts[-1] // self.size, cursor, key):
+        for blocks, after in _in_order(self.count, cursor, key):
             yield SourceChunk(whole(blocks, blocks * self.size, self.size), self.tape, after)
 
     def records_in(self, pieces: Pieces) -> list[int]:
@@ -121,6 +133,12 @@ def _expect_random_reads(files: list[Array]) -> None:
             mapping = mapping.base
         if isinstance(mapping, mmap.mmap):
             mapping.madvise(mmap.MADV_RANDOM)
+
+
+def chunk_sizes(count: int, cursor: Cursor) -> Iterator[tuple[int, Cursor]]:
+    """The size of each chunk of `count` records or blocks, and the cursor after it."""
+    for start, stop in pairwise(chain(range(cursor[1], count, CHUNK_RECORDS), [count])):
+        yield stop - start, (0, stop)
 
 
 def _in_order(count: int, cursor: Cursor, key: int | None) -> Iterator[tuple[Array, Cursor]]:

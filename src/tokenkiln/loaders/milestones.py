@@ -6,13 +6,14 @@ from itertools import islice
 from tokenkiln.loaders.counts import Counts
 from tokenkiln.loaders.epochs import EpochPlan, EpochPosition, Planned
 from tokenkiln.loaders.rank_sharding import deal
+from tokenkiln.loaders.skipping import compiled_if_far, skip_windows
 
 
 class Milestones:
     """Places in one epoch, about one in each window, by the number of steps before them.
 
-    How many batches a window gives is known only once it is packed, so a step that lies beyond
-    them all costs the planning of the windows between. That reads lengths, and no token.
+    Where batches differ in size, how many a window gives is known only once it is packed, so a
+    step beyond them all costs the planning of the windows between. That reads no token.
     """
 
     def __init__(self, step: int, position: EpochPosition) -> None:
@@ -31,15 +32,20 @@ class Milestones:
         at = bisect_right(self._steps, counted) - 1
         reached, position = self._steps[at], self._positions[at]
         passed = reached * ranks
+        if reached < counted:  # short of a batch, so that the loop finds where the step ends
+            position, skipped = skip_windows(plan, position, counted * ranks - passed - 1)
+            passed += skipped
+            reached = passed // ranks
+        plan = compiled_if_far(plan, counted * ranks - passed)
         for window, bounds in plan.batch_bounds(position):
             ends = bounds[ranks - 1 - passed % ranks :: ranks][: counted - reached]
             passed += len(bounds)
             if ends:
                 reached, position = reached + len(ends), window.start._replace(taken=ends[-1])
-            if reached == counted:
-                break
             if ends and len(bounds) > 3 * ranks:  # a step that is surely not among the last two
                 self.note(reached - len(ends) + 1, window.start._replace(taken=ends[0]))
+            if reached == counted:
+                break
         else:
             return None
         steps = deal(

@@ -1,5 +1,8 @@
 """Orders that are pure functions of a key, and so the same on every rank and numpy version."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
@@ -30,13 +33,21 @@ def permuted(places: Array, count: int, key: int | None) -> Array:
     if key is None:
         return places
     half = max(_LEAST_HALF_BITS, ((count - 1).bit_length() + 1) // 2)
-    shift, low_bits = np.uint64(half), np.uint64(2**half - 1)
+    low_bits = np.uint64(2**half - 1)
     salts = [key_of(key, number) for number in range(_ROUNDS)]
-    values, pending = places.astype(np.uint64), np.arange(len(places))
+    rounds: list[Callable[[Array], Array]] = [partial(_scrambled, salt, low_bits) for salt in salts]
+    if 2**half <= len(places):  # fewer halves than places, so look them up
+        rounds = [scramble(np.arange(2**half)).take for scramble in rounds]
+    values, pending = places.astype(np.int64), np.arange(len(places))
     while len(pending):
-        left, right = values[pending] >> shift, values[pending] & low_bits
-        for salt in salts:
-            left, right = right, left ^ (mix(right, salt) & low_bits)
-        values[pending] = (left << shift) | right
-        pending = pending[values[pending] >= count]
-    return values.astype(np.int64)
+        moved = values[pending]
+        left, right = moved >> half, moved & int(low_bits)
+        for scramble in rounds:
+            left, right = right, left ^ scramble(right)
+        values[pending] = moved = (left << half) | right
+        pending = pending.compress(moved >= count)
+    return values
+
+
+def _scrambled(salt: int, low_bits: np.uint64, halves: Array) -> Array:
+    return (mix(halves.view(np.uint64), salt) & low_bits).view(np.int64)

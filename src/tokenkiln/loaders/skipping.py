@@ -1,0 +1,68 @@
+"""Getting far into an epoch quickly: by counting batches of one size, or by compiled packing."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import inf
+
+import numpy as np
+
+from tokenkiln.loaders.counts import Counts
+from tokenkiln.loaders.epochs import EpochPlan, EpochPosition
+from tokenkiln.loaders.mapped import MappedBlocks, MappedRecords, chunk_sizes
+from tokenkiln.loaders.pieces import LENGTH
+from tokenkiln.loaders.source import Cursor
+
+_SCAN_SPEEDUP = 16
+"""About how much faster lengths are read in the stored order than in the epoch's."""
+_PIECES_WORTH_NUMBA = 350_000
+"""Python packs about as many in the time that numba takes to start."""
+
+
+def compiled_if_far(plan: EpochPlan, batches: float = inf) -> EpochPlan:
+    """The same plan, in the form that is the faster over so many batches."""
+    if not isinstance(plan.source, MappedRecords) or not (total := plan.source.tape.starts[-1]):
+        return plan
+    tokens = min(total, batches * plan.packer.capacity)
+    pieces = tokens / min(total / plan.source.count, plan.max_seq_length)
+    return replace(plan, is_compiled=pieces > _PIECES_WORTH_NUMBA)
+
+
+def skip_windows(plan: EpochPlan, start: EpochPosition, most: int) -> tuple[EpochPosition, int]:
+    """A position that is `most` batches on or fewer, and how many. It may be `start` itself."""
+    if plan.packer.method == "rows":
+        size = plan.packer.capacity
+    elif plan.options.blocks:
+        size = plan.packer.capacity // plan.packer.padded(plan.max_seq_length)
+    else:
+        return start, 0
+    cursor, pieces, found = start.cursor, len(start.carried), None
+    for count, after in _piece_counts(plan, cursor, most * size):
+        pieces += count
+        ended = (pieces - 1) // size  # a window's last batch is carried, even if it is full
+        if (skipped := ended - start.taken // size) > most:
+            break
+        if (carried := pieces - ended * size) <= count:
+            found = cursor, carried, skipped
+        cursor = after
+    if not found:
+        return start, 0
+    cursor, carried, skipped = found
+    chunk = next(plan.chunks(cursor))
+    return EpochPosition(chunk.after, plan.fitted(chunk, Counts())[-carried:].copy()), skipped
+
+
+def _piece_counts(plan: EpochPlan, cursor: Cursor, wanted: int) -> Iterator[tuple[int, Cursor]]:
+    """How many pieces each chunk gives, and the cursor after it."""
+    source, truncates = plan.source, plan.options.overlong == "truncate"
+    if isinstance(source, MappedBlocks) or (
+        isinstance(source, MappedRecords)
+        and source.count < wanted * _SCAN_SPEEDUP
+        and source.has_no_gaps()
+        and (truncates or source.longest() <= plan.max_seq_length)
+    ):
+        yield from chunk_sizes(source.count, cursor)
+        return
+    for chunk in plan.chunks(cursor):
+        lengths = chunk.records[:, LENGTH]
+        counts = lengths > 0 if truncates else -(-lengths // plan.max_seq_length)
+        yield int(np.sum(counts)), chunk.after

@@ -135,6 +135,7 @@ HARMLESS = [
     ),
     *("4111 1111 1111 1112", "00:1a:2b:3c:4d:5e", "01 02 03 04 05 06 07", "x = 1+23456789"),
     *("q@k.transpose(0, 1)", "x@self.weight", "this@Outer.name", "a@b.to(device)", "x@w.data"),
+    "att = q@k.mT",
     *("Chrome/124.0.0.0", "numpy 1.26.4.1", "Abschnitt 11.1.7.3", "years[2000::4]"),
     *("200 300 1000", "256 512 1024", "+1000000007", "01 02 03 04 05", "MA 02110-1301"),
     *("x = .4444444444444448", "6271 6272 6273 6274", "https://a.org/2004/06/20040607/b"),
@@ -262,3 +263,8 @@ def test_a_chunk_ends_at_a_stop_and_never_inside_a_letter(direct, unit):
     assert "".join(pieces) == unit * 30
     whole = "(?:เก้|า|อี้)+" if unit == "เก้าอี้" else f"(?:{unit})+"
     assert all(regex.fullmatch(whole, piece) for piece in pieces)
+
+
+def test_a_phone_is_found_before_its_extension(direct):
+    rows = direct.curate([{"text": "(212) 555-0187x12 or +44 20 7946 0958ext.3"}], "redact")
+    assert rows[0]["text"] == "<PHONE>x12 or <PHONE>ext.3"

@@ -81,6 +81,7 @@ def _is_code(name: str, labels: list[str], rest: str) -> bool:
         or (rest.startswith(("(", "[")) and (is_word or is_short or labels[-1] == "to"))
         or (is_word and name.isascii() and len(name) <= 2 and len(labels[0]) <= 2)
         or labels[-1] == "target"  # systemd's units
+        or labels[-1] == "mT"  # a transposed matrix, and not Malta
     )
 
 

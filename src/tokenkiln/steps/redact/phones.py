@@ -26,6 +26,7 @@ _LABEL = (
     r"|号码?|號碼|番号|번호|[是为は는]|नंबर))"
     r"{0,3}[\"'.:：=) ]{0,5}"
 )
+_END = rf"(?:(?=(?i:x|ext\.? ?)\d{{1,5}}\b)|(?u:{LAST}))"  # an extension may touch it
 _LABELLED = regex.compile(f"(?r){_LABEL}$")
 _COUNTRIES = (
     "GB DE FR JP KR CN TW IN ID PK BD TH VN PH MY TR IR EG SA AE IL UA IT NL BE CH AT SE FI RO "
@@ -170,9 +171,9 @@ PHONE = Kind(
     r"(?:\d{5,8}|\d{2,4}(?:[ -]\d{2,5}){1,3}|(?<=\))\d{4})|0[1-9](?:\.\d\d){4})(?! \d\d\b)"
     rf"|(?<!\d )(?:{'|'.join(_GROUPINGS.values())})"
     r"|(?<bare>[016-9]\d{9,10})(?<=[^\x00-\x7f].{10,23}|(?=.{0,12}[^\x00-\x7f]))"
-    rf")(?u:{LAST})"
+    rf"){_END}"
     rf"|(?<!\d[ .,-]|, )(?=[\d(](?:[ ().-]{{0,2}}\d){{6}})(?u:(?<={_LABEL}))"
-    rf"(?<labelled>(?:\(\d{{1,5}}\) ?)?\d(?:[ ./-]?\d){{4,14}})(?u:{LAST}))",
+    rf"(?<labelled>(?:\(\d{{1,5}}\) ?)?\d(?:[ ./-]?\d){{4,14}}){_END})",
     rf"{DIGIT}(({GAP}|[.()/．（）]){{0,3}}{DIGIT}){{6}}",
     _length,
 )

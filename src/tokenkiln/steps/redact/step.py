@@ -34,7 +34,7 @@ class Redact(RowStep):
 
     name = "redact"
     short = "kinds"
-    version = 6
+    version = 7
     libraries = ("regex", "phonenumbers", "python-stdnum", "publicsuffixlist")
     reads_text = False
     is_quick = True

@@ -325,3 +325,12 @@ def is_alive(process):
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def test_a_translation_is_divided_among_the_splits(direct, recipe):
+    write_jsonl(direct.folder / "a.jsonl", rows := pairs(30))
+    direct.call(**recipe, test_fraction=0.3, validation_fraction=0.3)
+    names = ("train", "validation", "test")
+    splits = [read_jsonl(direct.out / name / "data-00000.jsonl") for name in names]
+    assert sum(map(len, splits)) == len(rows)
+    assert all(any(row in split for split in splits) for row in slovak(rows))

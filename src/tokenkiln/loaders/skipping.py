@@ -14,8 +14,8 @@ from tokenkiln.loaders.source import Cursor
 
 _SCAN_SPEEDUP = 16
 """About how much faster lengths are read in the stored order than in the epoch's."""
-_PIECES_WORTH_NUMBA = 350_000
-"""Python packs about as many in the time that numba takes to start."""
+_PIECES_WORTH_NUMBA = 800_000
+"""Compiled packing saves a second on about as many, which is what numba takes to start."""
 
 
 def compiled_if_far(plan: EpochPlan, batches: float = inf) -> EpochPlan:

@@ -13,8 +13,9 @@ demo: $(VENV)/.core
 
 install: $(VENV)/.dev
 
+# One process more than two cores, since the tests of servers wait for much of their time.
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 cluster-test: $(VENV)/.dev
 	$(BIN)/python -m tests.several_hosts $(ARGS)

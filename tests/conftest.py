@@ -48,6 +48,12 @@ def pytest_configure(config):
     )
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that no core stands idle at the end."""
+    longest = ("service", "work_pool", "bucket_workspace", "pipeline", "server", "resume")
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in longest)
+
+
 def pytest_unconfigure(config):
     if hasattr(config, "tokenkiln_home"):
         stop_server()

@@ -200,7 +200,7 @@ class Recipe(Settings):
             if isinstance(step, Replace):
                 labels = list(map(Replacer(strings_of(step.strings)), labels))
             elif isinstance(step, Redact) and (
-                not step.columns or column in map(outer, step.columns)
+                not step.columns or column in set(map(outer, step.columns))
             ):
                 labels = step.in_texts(of_texts(labels)).to_pylist()
         return labels

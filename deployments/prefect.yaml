@@ -1,4 +1,4 @@
-# Deployments for a work pool whose workers have tokenkiln installed. See docs/service.md.
+# Deployments for a work pool whose workers have tokenkiln installed. See docs/reference/service.md.
 #
 #   export TOKENKILN_DATA=/srv/data    # relative paths start here, on the workers
 #   prefect work-pool create tokenkiln --type process

@@ -1,4 +1,4 @@
-# A Prefect server on PostgreSQL, and a worker for tokenkiln's deployments. See docs/docker.md.
+# A Prefect server on PostgreSQL, and a worker for tokenkiln's deployments. See docs/reference/docker.md.
 name: tokenkiln
 
 x-image: &image

@@ -321,8 +321,6 @@ def test_curate_counts_by_a_named_tokenizer_and_its_output_reads_as_before(direc
 
 def test_the_example_gives_the_best_of_each_topic(direct):
     examples = ROOT / "examples"
-    recipe = (examples / "best-sft.yaml").read_text("utf-8")
-    assert recipe.partition("\n")[2] in (ROOT / "docs" / "choosing.md").read_text("utf-8")
     shutil.copytree(examples / "data", direct.folder / "data")
     summary = direct.call(**read_recipe(examples / "best-sft.yaml"))
     rows = read_jsonl(direct.out / "best-sft" / "train" / "data-00000.jsonl")

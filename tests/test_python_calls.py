@@ -176,7 +176,7 @@ tokenkiln.run(recipe, workspace="workspace", workers=1)
 
 def test_the_manuals_page_runs(run, tmp_path, monkeypatch):
     monkeypatch.setenv("TOKENKILN_HOME", str(tmp_path))
-    page, names = (ROOT / "docs" / "python.md").read_text(), {"__name__": "__main__"}
+    page, names = (ROOT / "docs/reference/python.md").read_text(), {"__name__": "__main__"}
     exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", page)), names)
     assert (names["trial"].records.kept, names["comparison"].same) == (2, 1)
 

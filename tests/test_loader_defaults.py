@@ -29,7 +29,7 @@ from tests.loader_kit import (
 )
 from tests.support import FIXTURES, ROOT, documents, write_jsonl
 from tokenkiln import DataError, RecipeError
-from tokenkiln.loaders import bshd_loader, streamed_files, thd_loader
+from tokenkiln.loaders import bshd_loader, raw_text, thd_loader
 from tokenkiln.store.files import read_json, write_json
 
 LONG = proteins(12, longest=2500)
@@ -150,7 +150,7 @@ def test_every_masked_batch_has_a_label(tmp_path, factory):
 
 @pytest.mark.parametrize("hashed_bytes", [0, 2**30])
 def test_a_stream_whose_files_changed_refuses_its_state(tmp_path, monkeypatch, hashed_bytes):
-    monkeypatch.setattr(streamed_files, "_HASHED_BYTES", hashed_bytes)
+    monkeypatch.setattr(raw_text, "_HASHED_BYTES", hashed_bytes)
     texts = proteins(40)
     text = raw(tmp_path, texts[:20], texts[20:], streaming=True, shuffle_buffer=8)
     loader = thd_loader(text, token_budget=64)

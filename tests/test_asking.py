@@ -325,3 +325,9 @@ def test_a_trail_can_name_nothing_that_runs(direct):
     header = path.read_bytes().partition(b"\n")[0]
     assert Trail.from_bytes(path.read_bytes())
     assert Trail.from_bytes(header + b"\ncos\ngetpid\n(tR.") is None
+
+
+def test_a_step_is_told_once_though_its_operations_ran_in_a_worker(project):
+    project.curate(ROWS, *STEPS)
+    fate = why(tables_of(project.out), "a.jsonl", 3)
+    assert [step.name for step in fate.steps] == ["regex", "measure", "keep", "dedup"]

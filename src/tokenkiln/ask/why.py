@@ -23,6 +23,7 @@ from tokenkiln.records.evidence import read_evidence
 from tokenkiln.records.ragged import Array
 from tokenkiln.records.rows import Row
 from tokenkiln.records.rows_in_memory import parsed
+from tokenkiln.records.shards import Shard
 from tokenkiln.records.views import View
 from tokenkiln.sources.origins import LoadedFiles, Located, Origins
 from tokenkiln.steps.rules import rules_of
@@ -189,12 +190,12 @@ class _History:
 
     def steps(self) -> list[StepRow]:
         """A step's operations on one row are told as one."""
-        found: dict[tuple[str, int, int], StepRow] = {}
+        found: dict[tuple[str, str, Shard, int], StepRow] = {}
         for applied in self.trail.layers:
             step, view = applied.layer.step, applied.layer.before
             if len(indexes := self._in(view, applied.files)):
                 name = self.trail.titles.get(step, step)
-                keys = [(step, id(view.shard), index) for index in indexes.tolist()]
+                keys = [(step, applied.files.source, view.shard, n) for n in indexes.tolist()]
                 rows = [found.setdefault(key, StepRow(step=step, name=name)) for key in keys]
                 self._describe(applied, indexes, dict(zip(indexes.tolist(), rows, strict=True)))
         order = list(self.trail.titles)

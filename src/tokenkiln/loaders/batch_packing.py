@@ -53,7 +53,7 @@ class Packer:
         return int(self._costs(batch).sum()) == self.capacity
 
     def padded(self, lengths: _Lengths) -> _Lengths:
-        return np.asarray(-(-lengths // self.divisor) * self.divisor)
+        return -(-lengths // self.divisor) * self.divisor
 
     def _costs(self, pieces: Pieces) -> Array:
         if self.method == "rows":

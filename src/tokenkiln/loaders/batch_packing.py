@@ -53,7 +53,8 @@ class Packer:
         return int(self._costs(batch).sum()) == self.capacity
 
     def padded(self, lengths: _Lengths) -> _Lengths:
-        return -(-lengths // self.divisor) * self.divisor
+        rounded: _Lengths = -(-lengths // self.divisor) * self.divisor
+        return rounded
 
     def _costs(self, pieces: Pieces) -> Array:
         if self.method == "rows":

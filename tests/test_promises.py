@@ -23,6 +23,7 @@ from tokenkiln import DataError, RecipeError
 from tokenkiln.base.errors import TokenkilnError
 from tokenkiln.output import atomic_swap as swapping
 from tokenkiln.store.files import files_under
+from tokenkiln.tasks.engine.work import Follow
 from tokenkiln.translation.number_check import changed_figure
 
 TOKENIZER = ROOT / "examples/data/tiny-tokenizer.json"
@@ -77,20 +78,16 @@ def test_redact_replaces_a_number_that_its_column_names(direct):
 
 
 def test_a_list_that_is_edited_during_a_run_is_refused(direct, monkeypatch):
-    from tokenkiln.tasks.engine.kiln import _Follow
-
     (words := direct.folder / "words.txt").write_text("old")
-    step, perform = (
-        own_step(direct, "annotate", f"return {{'w': open('{words}').read()}}"),
-        _Follow.perform,
-    )
+    step = own_step(direct, "annotate", f"return {{'w': open('{words}').read()}}")
+    perform = Follow.perform
 
     def editing(work):
         result = perform(work)
         words.write_text("new!")
         return result
 
-    monkeypatch.setattr(_Follow, "perform", editing)
+    monkeypatch.setattr(Follow, "perform", editing)
     with pytest.raises(DataError, match=r"words\.txt.*changed during the run"):
         direct.curate(documents(20), step, shard_bytes=512)
 

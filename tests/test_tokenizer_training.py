@@ -204,7 +204,9 @@ def test_the_model_takes_its_vocabulary_and_special_ids_from_the_manifest():
     from tokenkiln.cli.smoke.model import SmokeModel
 
     ids = {"bos_token_id": None, "eos_token_id": 1, "pad_token_id": 0}
-    config = SmokeModel({"vocab_size": 90, "model_vocab_size": 128, **ids}, {}, seed=0).model.config
+    config = SmokeModel(
+        {"vocab_size": 90, "model_vocab_size": 128, **ids}, {"train": None}, seed=0
+    ).model.config
     assert ({"vocab_size": 128} | ids).items() <= config.to_dict().items()
 
 

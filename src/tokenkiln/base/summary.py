@@ -45,10 +45,11 @@ class RowCounts(BaseModel):
     """Of a source."""
 
     def count(self, dropped: Mapping[str, int], added: int = 0, read: int = 0) -> None:
-        self.rows_in += read
-        self.added += added
-        self.rows_out += read + added - sum(dropped.values())
-        self.dropped = dict(sorted((Counter(self.dropped) + Counter(dropped)).items()))
+        if read or added or dropped:  # a run asks for every layer, and most have nothing to add
+            self.rows_in += read
+            self.added += added
+            self.rows_out += read + added - sum(dropped.values())
+            self.dropped = dict(sorted((Counter(self.dropped) + Counter(dropped)).items()))
 
 
 class StepCounts(RowCounts):

@@ -19,7 +19,8 @@ from tokenkiln.sources.files.by_name import format_of
 
 TextFormat = Literal["code", "markdown", "text"]
 Span = tuple[int, int]
-_MAY_HAVE_BLOCK = r"```|\$\$|<pre|(^|\n\s*\n|:\s*\n)[^\pL\n]*~~~|~~~ *[^~\s]"
+# Arrow compiles it for each call, which a Unicode class would make slow.
+_MAY_HAVE_BLOCK = r"```|\$\$|<pre|(^|\n\s*\n|:\s*\n)[^A-Za-z\n]*~~~|~~~ *[^~\s]"
 _OPENING = re.compile(
     r"[ \t>]*(?:(?:[-*+]|\d{1,9}[.)]) +)?"
     r"(?:(`{3,})[^`]*|(~{3,})([^~]*)|(\$\$)\s*|(<pre)(?:[\s>].*)?)"

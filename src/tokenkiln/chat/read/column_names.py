@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from pydantic import Field
 
@@ -58,6 +59,11 @@ USUAL_COLUMNS = {
 
 def is_conversation(names: Iterable[str]) -> bool:
     """Whether these columns make up a layout. A prompt alone may as well be a document."""
+    return _is_conversation(tuple(names))
+
+
+@lru_cache(maxsize=256)
+def _is_conversation(names: tuple[str, ...]) -> bool:
     known = {name.strip().lower() for name in names}
     pairs = (*PAIRS, ("user", "assistant"), RIVALS[-1])
     answers = (*RESPONSES, "completions", *(name for pair in (*PAIRS, *RIVALS) for name in pair))

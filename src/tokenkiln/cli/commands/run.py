@@ -42,12 +42,16 @@ def run(
     with ExitStack() as stack:
         with early_server():
             from tokenkiln.base.settings import is_url
+            from tokenkiln.cli.warm_up import warm_up
+            from tokenkiln.store.addresses import workspace_at
             from tokenkiln.tasks.engine.workers import worker_pool
 
             flags = {"workspace": workspace, "workers": workers, "cluster": cluster}
             options = load_options(recipe, values, **flags)
             if not options.cluster and not is_url(options.workspace or ""):
-                stack.enter_context(worker_pool(options.workers)).start()
+                (pool := stack.enter_context(worker_pool(options.workers))).start()
+                if tokenizer := values.get("tokenizer"):
+                    warm_up(pool, tokenizer, recipe, workspace_at(options.workspace))
             flow, checked = load_flow(recipe, values)
 
         from tokenkiln.cli.display import print_summary, progress_bars

@@ -19,7 +19,7 @@ NAMES = [
 
 
 def main(wanted: list[str]) -> None:
-    chosen = [name.partition(".") for name in wanted or NAMES]
+    chosen = [name.partition(".") for name in wanted or [n for n in NAMES if n != "large"]]
     if any(name not in NAMES for name, _, _ in chosen):
         sys.exit(f"usage: python -m benchmarks [{' | '.join(NAMES)}]...")
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")

@@ -30,6 +30,8 @@ class Measurement:
     peak_mb: float
     """The greatest sum of resident memory over the command's processes, the server aside."""
     stdout: str
+    own_mb: float = 0
+    """The greatest of the first process alone."""
 
 
 def environment() -> dict[str, str]:
@@ -46,12 +48,13 @@ def measure(*command: object) -> Measurement:
     """Time a whole process, from start to exit."""
     os.sync()  # so that no command pays for the writes of the one before
     with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
-        started, peak = time.perf_counter(), 0
+        started, peak, own = time.perf_counter(), 0, 0
         process = subprocess.Popen(
             list(map(str, command)), stdout=stdout, stderr=stderr, env=environment()
         )
         while process.poll() is None:
-            peak = max(peak, _resident_bytes(process.pid))
+            sizes = _resident_bytes(process.pid) or [0]
+            peak, own = max(peak, sum(sizes)), max(own, sizes[0])
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.1)
         seconds = time.perf_counter() - started
@@ -59,18 +62,18 @@ def measure(*command: object) -> Measurement:
         stderr.seek(0)
         if process.returncode:
             raise RuntimeError(f"{command} failed:\n{stderr.read()[-4000:]}")
-        return Measurement(seconds, peak / 1e6, stdout.read())
+        return Measurement(seconds, peak / 1e6, stdout.read(), own / 1e6)
 
 
-def _resident_bytes(pid: int) -> int:
-    total = 0
+def _resident_bytes(pid: int) -> list[int]:
+    sizes = []
     with suppress(psutil.Error):
         root = psutil.Process(pid)
         for process in [root, *root.children(recursive=True)]:
             with suppress(psutil.Error):
                 if "tokenkiln.server.daemon" not in process.cmdline():
-                    total += process.memory_info().rss
-    return total
+                    sizes.append(process.memory_info().rss)
+    return sizes
 
 
 def fresh(name: str) -> Path:

@@ -161,7 +161,8 @@ class Workspace:
 
     def _commit(self, job: Job, draft: Entry, record: dict[str, Any]) -> Entry:
         path = self.entry_path(job)
-        (draft.path / RECORD).write_bytes(orjson.dumps(record | _check_of(draft)))
+        content = orjson.dumps(record | _check_of(draft), option=orjson.OPT_INDENT_2)
+        (draft.path / RECORD).write_bytes(content)
         try:
             os.rename(draft.path, path)
         except OSError:  # it is the stage's first, or a damaged one is in the way

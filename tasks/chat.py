@@ -172,7 +172,7 @@ def order_chats(kiln: Kiln, corpus: Corpus, encoding: ChatEncoding) -> Chats:
     recipe = encoding.recipe
     shards = encode_records(kiln, recipe, corpus, encoding.tokens, encoding.lines)
     facts = [shard.table.entry.facts for shard in shards]
-    note_tallies(kiln.account, corpus.pieces, facts)
+    note_tallies(kiln.account, recipe, corpus.pieces, facts)
     if encoding.refusals(corpus.pieces[0]):
         build_layers(kiln, corpus, encoding.screen)
         kiln.account.check(recipe.max_bad_fraction)

@@ -10,6 +10,7 @@ from tokenkiln.base.summary import SourceReading
 from tokenkiln.chat.read.column_names import NO_COLUMN, Meanings
 from tokenkiln.chat.read.column_usage import READING, sum_tallies
 from tokenkiln.chat.read.reader import ChatReader
+from tokenkiln.recipes.common import Recipe
 from tokenkiln.records.account import Account
 from tokenkiln.records.paths import outer
 from tokenkiln.sources.corpus import Corpus, Piece
@@ -43,7 +44,9 @@ def _kind(reader: RowReader | None) -> str:
     return CONVERSATIONS if reader else COLUMNS
 
 
-def note_tallies(account: Account, pieces: Sequence[Piece], facts: Sequence[Facts]) -> None:
+def note_tallies(
+    account: Account, recipe: Recipe, pieces: Sequence[Piece], facts: Sequence[Facts]
+) -> None:
     """Which columns made each source's conversations, from the facts of a job over each piece."""
     for index, group in groupby(zip(pieces, facts, strict=True), lambda pair: pair[0].source_index):
         own_pieces, own_facts = zip(*group, strict=True)
@@ -52,6 +55,10 @@ def note_tallies(account: Account, pieces: Sequence[Piece], facts: Sequence[Fact
         kept = piece.kept_columns
         rules = (rule for layer in piece.layers for rule in rules_of(layer.entry))
         judged = [rule.column for rule in rules if rule.column]
+        judged += [
+            name for step in (*piece.source.steps, *recipe.steps) for name in step.chooses_by
+        ]
+        judged += filter(None, [piece.split_by, getattr(getattr(recipe, "mix", None), "by", None)])
         heeded = None if kept is None else [*kept, *judged, *account.counts.dropped]
         counts.reading, warnings = sum_tallies(tallies, counts.name, piece.source.fields, heeded)
         account.warnings += warnings

@@ -15,6 +15,7 @@ from tokenkiln.ask.tables import Tables
 from tokenkiln.ask.trail import Trail
 from tokenkiln.ask.why import why
 from tokenkiln.base.errors import RecipeError
+from tokenkiln.cli.answers import print_fate
 
 chat_tokenizer = chat_support.chat_tokenizer
 STEPS = [
@@ -331,3 +332,17 @@ def test_a_step_is_told_once_though_its_operations_ran_in_a_worker(project):
     project.curate(ROWS, *STEPS)
     fate = why(tables_of(project.out), "a.jsonl", 3)
     assert [step.name for step in fate.steps] == ["regex", "measure", "keep", "dedup"]
+
+
+def test_why_explains_a_drop_by_the_mix_and_points_to_a_rows_first_line(
+    direct, tiny_tokenizer, capsys
+):
+    (direct.folder / "a.txt").write_text("".join(f"Pot {n}\nis hot.\n\n" for n in range(9)))
+    source = {"path": "a.txt", "text_unit": "paragraph"}
+    direct.call(sources=[source], tokenizer=tiny_tokenizer, total_tokens=30)
+    with tables_of(direct.out) as tables:
+        [(line,)] = rows(tables, "select min(line) from dropped")
+        print_fate(why(tables, "a.txt", line))
+        with pytest.raises(RecipeError, match=f"The row before that begins on line {line}"):
+            why(tables, "a.txt", line + 1)
+    assert "more tokens than its share" in capsys.readouterr().out

@@ -442,3 +442,16 @@ def test_unpaired_takes_labelled_rows_and_both_sides_of_a_pair(direct, chat_toke
 def test_a_labelled_rows_prompt_is_all_before_its_last_answer():
     data = ChatReader("unpaired").example(chat(*"abcd") | {"label": 0}, set()).data
     assert data == {"prompt": turns(*"abc"), "completion": [assistant("d")], "label": False}
+
+
+def test_a_column_that_the_recipe_names_is_not_called_unused(direct, tiny_tokenizer):
+    row = {"prompt": "q", "response": "a", "topic": "clay", "author": "Anna", "mood": "calm"}
+    summary = direct.call(
+        flow="sft",
+        sources=[write_jsonl(direct.folder / "a.jsonl", [row])],
+        steps=[{"sample": {"rows": 1, "per": "topic"}}],
+        keep_columns=["author"],
+        tokenizer=tiny_tokenizer,
+        chat_template="chatml",
+    )
+    assert summary.sources[0].reading.unused == ["mood"]

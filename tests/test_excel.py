@@ -1,6 +1,7 @@
 """Workbooks as people keep them."""
 
 import datetime
+import zipfile
 
 import openpyxl
 import pytest
@@ -99,3 +100,56 @@ def test_a_file_that_is_no_workbook_is_refused(direct):
     (direct.folder / "a.xls").write_text("text\none\n")
     with pytest.raises(TokenkilnError, match=r"a\.xls: can't be read as a workbook"):
         direct.curate("a.xls")
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "csv"])
+def test_notes_as_wide_as_the_table_are_not_taken_for_its_header(direct, suffix):
+    rows = [["Author", "Anna"], ["Team", "Support"], [], ["id", "text"], ["1", "One."]]
+    workbook(direct.folder / "a.xlsx", chats=rows)
+    (direct.folder / "a.csv").write_text("\n".join(map(",".join, rows)))
+    with pytest.raises(DataError, match="`field`"):
+        direct.curate(f"a.{suffix}")
+    assert direct.curate({"path": f"a.{suffix}", "field": "text"}) == [{"id": "1", "text": "One."}]
+
+
+def test_a_word_above_a_lone_column_is_not_taken_for_its_header(direct):
+    with pytest.raises(DataError, match="row 1 or row 3 could be the header"):
+        direct.curate(workbook(direct.folder / "a.xlsx", a=[["Notes"], [], ["text"], ["One."]]))
+
+
+def test_a_formula_without_a_saved_result_is_not_read_as_empty(direct):
+    name = workbook(direct.folder / "a.xlsx", sums=[HEADER, ["Sum?", "=1+2"]], a=[HEADER, *TYPED])
+    with pytest.raises(DataError, match="cell B2 has a formula whose result was never saved"):
+        direct.curate({"path": name, "sheet": "sums"})
+    assert direct.curate({"path": name, "sheet": "a"}) == CLEAN
+
+
+def test_an_ods_file_gives_merged_cells_and_the_digits_that_a_sheet_shows(direct):
+    def cell(text, more=""):
+        opening = f'<table:table-cell office:value-type="string" {more}>'
+        return f"{opening}<text:p>{text}</text:p></table:table-cell>"
+
+    def number(value):
+        return f'<table:table-cell office:value-type="float" office:value="{value}"/>'
+
+    gap = '<table:table-cell table:number-columns-repeated="2"/>'
+    rows = [
+        gap + cell("prompt") + cell("response"),
+        gap + cell("Sum?", 'table:number-rows-spanned="2"') + number(0.1 + 0.2),
+        gap + "<table:covered-table-cell/>" + number(1e-5),
+    ]
+    table = f'<table:table-row table:number-rows-repeated="3">{gap}</table:table-row>'
+    table += "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    with zipfile.ZipFile(direct.folder / "a.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr(
+            "content.xml",
+            f'<office:document-content {spaces}><table:table table:name="a">{table}'
+            "</table:table></office:document-content>",
+        )
+    assert direct.curate("a.ods") == [{"prompt": "Sum?", "response": n} for n in ("0.3", "0.00001")]

@@ -1,5 +1,6 @@
 """An output as the Hugging Face hub and `datasets` see it, and as tables in memory."""
 
+import json
 import re
 import shutil
 
@@ -106,6 +107,7 @@ def test_load_dataset_follows_a_refresh_and_an_opened_split_says_so(direct, load
     direct.curate(["one"])
     assert list(load(direct.out)["train"]["text"]) == ["one"]
     before = tokenkiln.open(direct.out)["train"]
+    assert "'records': 1" in repr(before) and "'train'" in repr(tokenkiln.open(direct.out))
     direct.curate(["two"])
     assert list(load(direct.out)["train"]["text"]) == ["two"]
     with pytest.raises(tokenkiln.DataError, match="open it again"):
@@ -147,6 +149,9 @@ def test_the_card_says_what_the_data_is(direct, tiny_tokenizer):
     assert "- web.jsonl: 20 read" in text and "| books.jsonl | 75.0% |" in text
     assert "1. **dedup** was given 40 row(s) and left 40." in text
     assert str(direct.folder) not in text
+    shown = json.loads(text.partition("```json")[2].partition("```")[0])
+    assert shown["sources"][0] == {"path": "web.jsonl", "weight": 1}
+    assert shown["steps"][0] == "dedup" and "seed" not in shown
 
 
 def test_a_users_text_survives_while_the_figures_are_renewed(direct):

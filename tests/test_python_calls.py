@@ -40,7 +40,13 @@ def tables():
     import polars
 
     hidden = [{"id": 0, "text": "left out"}, *ROWS]
-    yield from (ROWS, iter(ROWS), pd.DataFrame(ROWS), pd.DataFrame(ROWS).set_index("id"))
+    yield from (
+        ROWS,
+        tuple(ROWS),
+        iter(ROWS),
+        pd.DataFrame(ROWS),
+        pd.DataFrame(ROWS).set_index("id"),
+    )
     yield pd.DataFrame(hidden, dtype=object).iloc[1:]
     yield from (polars.DataFrame(ROWS), polars.LazyFrame(ROWS), pa.Table.from_pylist(hidden)[1:])
     yield datasets.Dataset.from_list(hidden[::-1]).select([2, 1, 0])
@@ -89,12 +95,34 @@ def test_a_frames_nested_and_mixed_values_stay_as_they_are(run, tmp_path):
         (pd.DataFrame([["a", "b"]], columns=["text", "text"]), "two columns are named 'text'"),
         (pd.DataFrame({"text": ["a"], "thing": [object()]}), "the column 'thing' can't be stored"),
         ([], "no rows"),
+        ({"text": ["a"]}, "give a DataFrame of them"),
         ({"table": "a.jsonl"}, "For a file, write `path`"),
     ],
 )
 def test_what_is_no_table_is_refused_with_its_place(run, table, message):
     with pytest.raises(RecipeError, match=f"^sources.0.*{message}"):
         run(curate(table))
+
+
+def test_polars_objects_are_not_read_as_their_addresses(run):
+    import polars
+
+    with pytest.raises(RecipeError, match="the column 'thing' holds Python objects"):
+        run(curate(polars.DataFrame({"text": ["a"], "thing": [object()]})))
+
+
+def test_a_frames_labels_bins_periods_and_sets_keep_their_meaning(run, tmp_path):
+    frame = pd.DataFrame({"text": ["a", "b"], "tags": [{10, 8, 9}, set()]}, ["doc-1", "doc-2"])
+    frame["bin"], frame["month"] = (
+        pd.cut([1, 9], [0, 5]),
+        pd.PeriodIndex(["2024-01", None], freq="M"),
+    )
+    run(curate(frame, [{"text": "c", "tags": {10, 8, 9}}]))
+    assert written(tmp_path / "out") == [
+        {"index": "doc-1", "text": "a", "tags": [8, 9, 10], "bin": "(0, 5]", "month": "2024-01"},
+        {"index": "doc-2", "text": "b", "tags": [], "bin": None, "month": None},
+        {"text": "c", "tags": [8, 9, 10]},
+    ]
 
 
 def test_a_tables_copy_goes_with_its_recipe():

@@ -80,7 +80,7 @@ def _divide(run: StepRun, recipe: CurriculumSettings, corpus: Corpus) -> None:
     chats = [piece for piece in pieces if piece.source_index in shares]
     prompts = pieces[len(texts) + len(chats) :]
     chats = _counted(run, chats, [shares[piece.source_index].is_shared for piece in chats])
-    note_tallies(run.account, chats, [piece.layers[-1].entry.facts for piece in chats])
+    note_tallies(run.account, recipe, chats, [piece.layers[-1].entry.facts for piece in chats])
     counted = [[p.layers[-1] for p in chats if p.source_index == number] for number in shares]
     rows = [sum(layer.after.count or 0 for layer in layers) for layers in counted]
     fates = run.build(

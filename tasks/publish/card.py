@@ -15,6 +15,7 @@ from tokenkiln.output.manifest import Manifest, new_manifest
 from tokenkiln.output.stored_rows import json_batches
 from tokenkiln.recipes.card import Card
 from tokenkiln.recipes.common import Recipe
+from tokenkiln.recipes.published import without_defaults
 from tokenkiln.records.account import Incident
 from tokenkiln.steps.keep_rows.step import Keep
 from tokenkiln.store.files import FileRef
@@ -62,7 +63,8 @@ def write_card(
         source.model_dump() | {"name": recipe.public_paths.of_file(source.name)}
         for source in kiln.account.sources
     ]
-    body = render_card(description, list(filter(None, remarks)), card.title, sources)
+    shown = description | {"recipe": without_defaults(recipe, description["recipe"])}
+    body = render_card(shown, list(filter(None, remarks)), card.title, sources)
     destination = Destination(recipe.output, recipe.keep_versions, kiln.workspace)
     _write(kiln, header, body, destination.edited_card(part), description, path)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from tokenkiln.base.progress import Progress, listener
 from tokenkiln.base.summary import RowCounts, Summary
-from tokenkiln.cli.display import describe, outcome_of
+from tokenkiln.cli.display import describe, mix_lines, outcome_of
 
 if TYPE_CHECKING:
     from tokenkiln.comparison.match import Comparison
@@ -156,8 +156,7 @@ def _notes(summary: Summary) -> Iterator[str]:
             yield f"{source.name}: {words}"
     for name, figures in summary.splits.items():
         yield f"{name}: {describe(figures)}"
-    if mix := summary.details.get("mix"):
-        yield f"mix: {describe(mix)}"
+    yield from mix_lines(summary.details.get("mix", {}))
     stages = [counts for name, counts in summary.stages.items() if name != "steps"]
     yield f"jobs: {sum(s.built for s in stages):,} built, {sum(s.cached for s in stages):,} cached"
     yield from summary.changes.lines() if summary.changes else ()

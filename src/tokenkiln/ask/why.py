@@ -125,7 +125,8 @@ def _fate(tables: Tables, file: str, line: int) -> Fate:
     if not splits and not fate.drops:
         if not (history and history.is_left()):
             raise RecipeError(
-                f"No row that the run read begins on line {line} of {file}. Lines count from 1, "
+                f"No row that the run read begins on line {line} of {file}. "
+                f"{_nearest_earlier(tables, file, line)}Lines count from 1, "
                 "as they were at the run. A source's `limit` leaves later rows unread."
             )
         if tables.has("kept"):  # of one part of a curriculum
@@ -136,6 +137,16 @@ def _fate(tables: Tables, file: str, line: int) -> Fate:
         last = fate.drops[-1]
         fate.step, fate.reason, fate.match = last.step, last.reason, last.match
     return fate
+
+
+def _nearest_earlier(tables: Tables, file: str, line: int) -> str:
+    """A paragraph, an article or a quoted cell may span many lines."""
+    lines = (
+        tables.query(f"SELECT max(line) FROM {table} WHERE file = ? AND line < ?", [file, line])
+        for table in filter(tables.has, ("kept", "dropped"))
+    )
+    nearest = max((found[0][0].as_py() or 0 for found in lines), default=0)
+    return f"The row before that begins on line {nearest}. " if nearest else ""
 
 
 def _published_name(tables: Tables, file: str) -> str:

@@ -1,11 +1,13 @@
 """A changed setting, in words."""
 
+import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from os.path import commonprefix
 from typing import Any
 
 _SHOWN, _CONTEXT = 80, 20
+_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?(e[-+]?\d+)?")
 _PLACES = ("path", "hub", "modelscope", "wikipedia")
 
 
@@ -81,9 +83,13 @@ def _are_alike(before: dict[str, Any], after: dict[str, Any], place: str) -> boo
 
 
 def _short(value: Any) -> str:
+    """A recipe file's numbers reach some options as text, and are shown as it had them."""
     if isinstance(value, dict):
-        value = {key: inner for key, inner in value.items() if inner is not None}
-    return repr(value)
+        pairs = (f"{key!r}: {_short(inner)}" for key, inner in value.items() if inner is not None)
+        return f"{{{', '.join(pairs)}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_short, value))}]"
+    return value if isinstance(value, str) and _NUMBER.fullmatch(value) else repr(value)
 
 
 def _window(text: str, start: int) -> str:

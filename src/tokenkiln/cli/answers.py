@@ -13,6 +13,7 @@ from tokenkiln.cli.comparisons import print_quote
 from tokenkiln.cli.display import describe, plain_console, printable
 from tokenkiln.records.columns import to_values
 from tokenkiln.records.rows import as_json, dump_json
+from tokenkiln.report.reasons import WORDS
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -68,6 +69,8 @@ def print_fate(fate: "Fate") -> None:
         outcome += f", in the run that wrote {fate.dropped_in}" if fate.dropped_in else ""
     title = f"{fate.file}:{fate.line} was {fate.fate}{': ' * bool(outcome)}{outcome}"
     console.print(printable(title), style="bold")
+    if not fate.step and fate.reason in WORDS:
+        console.print(WORDS[fate.reason])
     for step in fate.steps:
         effects = [describe(step.measured)] if step.measured else []
         effects += [f"became {step.made:,} row(s)"] if step.made else []

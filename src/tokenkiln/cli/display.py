@@ -124,17 +124,32 @@ def _print_run(console: Console, summary: Summary) -> None:
     print_counts(console, summary.sources, summary.steps)
     figures = {"records": summary.records.model_dump(exclude_defaults=True), **summary.splits}
     for name, value in (figures | summary.details).items():
-        if value != {}:
+        if name == "mix":
+            console.print("\n".join(mix_lines(value)))
+        elif value != {}:
             line = f"{printable(name)}: {describe(value)}"
-            console.print(
-                line if name in (*figures, "mix") else shorten(line, _LINE, placeholder=" …")
-            )
+            console.print(line if name in figures else shorten(line, _LINE, placeholder=" …"))
     for line in summary.changes.lines() if summary.changes else ():
         console.print(f"  {printable(line)}")
     for warning in summary.warnings:
         console.print(f"warning: {printable(warning)}", style="yellow")
     if summary.report:
         console.print(f"report: {printable(summary.report)}")
+
+
+def mix_lines(mix: Mapping[str, Any], phase: str = "") -> Iterator[str]:
+    """A mix has figures for each source or value, or else such a mix for each phase."""
+    for name, figures in mix.items():
+        if any(isinstance(inner, Mapping) for inner in figures.values()):
+            yield from mix_lines(figures, f" in {name}")
+            continue
+        line = f"mix {name}{phase}: {figures['share']:.1%} (weight {figures['weight']:.1%})"
+        line += f", {figures['tokens']:,} tokens"
+        if "epochs" in figures:
+            line += f", {figures['epochs']:.2f} epochs"
+        if figures.get("total_epochs") != figures.get("epochs") and phase:
+            line += f" ({figures['total_epochs']:.2f} so far)"
+        yield printable(line)
 
 
 def print_counts(

@@ -10,6 +10,7 @@ from tokenkiln.base.summary import some_of
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&#!~$:@]")
 _SIZES = ("1K", "10K", "100K", "1M", "10M", "100M", "1B", "10B", "100B", "1T")
+_DEFAULTS = "Settings that have their defaults are left out. `manifest.json` has them all."
 Description = Mapping[str, Any]
 """A manifest without its files."""
 
@@ -55,7 +56,7 @@ def render_card(
         "Records": table(["records", "count"], fates),
         "Tokenizer": table(["fact", "value"], shown) if shown else "",
         # No line of JSON starts with a backtick, so nothing in the recipe can end the block.
-        "Recipe": f"```json\n{recipe}\n```" if "recipe" in description else "",
+        "Recipe": f"{_DEFAULTS}\n\n```json\n{recipe}\n```" if "recipe" in description else "",
     }
     kind = as_text(description["kind"])
     return "\n\n".join(

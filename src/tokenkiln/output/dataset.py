@@ -72,6 +72,9 @@ class Dataset(Mapping[str, "Split"]):
         prefix = "" if "tokens" in arrays else "chosen-"
         return Split(self.path, self.manifest, split, arrays, self._indexes[split], prefix)
 
+    def __repr__(self) -> str:
+        return f"<Dataset {self.path}: {self.manifest['splits']}>"
+
     def __contains__(self, split: object) -> bool:
         return split in self._arrays
 
@@ -98,6 +101,9 @@ class Split(Convertible):
 
     def __len__(self) -> int:
         return self._starts[-1] if self._arrays else self.manifest["splits"][self.name]["records"]
+
+    def __repr__(self) -> str:
+        return f"<Split {self.name} of {self.folder}: {self.manifest['splits'][self.name]}>"
 
     def __getitem__(self, index: SupportsIndex) -> Array:
         return self._record(self._tokens, index)

@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from tokenkiln.base.settings import keys_of
 from tokenkiln.sources.place import Place
 from tokenkiln.steps.keep_rows.step import Keep
 from tokenkiln.steps.step import Step
@@ -24,6 +25,31 @@ def without_removed_text(value: Any, dumped: Any) -> Any:
     if isinstance(value, list | tuple) and isinstance(dumped, list):
         return list(map(without_removed_text, value, dumped))
     return dumped
+
+
+def without_defaults(value: Any, dumped: Any) -> Any:
+    """`dumped` is the value's JSON. What is left is what a reader of the recipe needs."""
+    if isinstance(value, Step):
+        [(name, options)] = dumped.items()
+        return {name: changed} if (changed := _changed_fields(value, options)) else name
+    if isinstance(value, list | tuple) and isinstance(dumped, list):
+        return list(map(without_defaults, value, dumped))
+    return _changed_fields(value, dumped) if isinstance(value, BaseModel) else dumped
+
+
+def _changed_fields(model: BaseModel, dumped: Any) -> Any:
+    if not isinstance(dumped, dict):
+        return dumped
+    names, fields = keys_of(type(model)), type(model).model_fields
+    values = {key: getattr(model, name) for key, name in names.items()}
+    defaults = {
+        key: fields[name].get_default(call_default_factory=True) for key, name in names.items()
+    }
+    return {
+        key: without_defaults(values.get(key), inner)
+        for key, inner in dumped.items()
+        if key not in names or values[key] != defaults[key]
+    }
 
 
 def _options(step: Step) -> dict[str, Any]:

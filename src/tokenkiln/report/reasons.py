@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tokenkiln.steps.rules import Rule
 
 # Those of readers and flows. A step explains its own, with `steps.rules.explain`.
-_WORDS = {
+WORDS = {
     "bad_row": "The row can't be read, or lacks what the flow needs. rejected.jsonl lists each.",
     "blank": "The text is empty, or only white space.",
     "no_tokens": "The tokenizer gives no token for the text.",
@@ -51,8 +51,8 @@ def explanation(
         return " ".join(dict.fromkeys(filter(None, map(_of_rule, rules))))
     if reason == "too_long" and max_tokens and not step:
         return f"The record has more than {max_tokens:,} tokens, which is `max_tokens`."
-    if reason in _WORDS:
-        return _WORDS[reason]
+    if reason in WORDS:
+        return WORDS[reason]
     return f"The step {step} turned the row down." if step else f"{_sentence(reason)}."
 
 

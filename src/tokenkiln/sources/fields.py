@@ -17,9 +17,21 @@ from tokenkiln.records.rows import BadRow, Row, json_kind
 from tokenkiln.records.views import Holds
 
 TEXT_FIELDS = ("text", "content", "sequence")
+_USUAL_COLUMNS = {
+    *TEXT_FIELDS,
+    *("id", "label", "title", "url", "system", "messages", "chosen", "rejected"),
+    *("prompt", "response", "question", "answer", "instruction", "input", "output"),
+}
 SURVEYED_ROWS = 1000
 _IDENTIFIER = re.compile(r"(?i:(.*[-_ ])?(id|uu?id|guid|url|hash))|.*[a-z]I[dD]")
 _NOT_WORDS = re.compile(r"(?i)[\W\d_]*|\s*(true|false|nan|null|#?n/?a|-?[\d.]+e[-+]?\d+)\s*")
+
+
+def is_usual_header(cells: Iterable[str]) -> bool:
+    """Whether a row has two usual names of columns, or is the lone name of a text column."""
+    names = [cell.lower() for cell in cells if cell]
+    is_lone_text = len(names) == 1 and names[0] in TEXT_FIELDS
+    return is_lone_text or len(_USUAL_COLUMNS.intersection(names)) > 1
 
 
 def survey_columns(rows: Iterable[Row], *, untyped: bool) -> dict[str, Holds]:

@@ -22,7 +22,7 @@ def is_table(value: object) -> bool:
     """It imports none of the libraries."""
     libraries = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
     is_known = hasattr(value, "__arrow_c_stream__") or not libraries.isdisjoint(_LIBRARIES)
-    return is_known or isinstance(value, list | Iterator)
+    return is_known or isinstance(value, list | tuple | Iterator)
 
 
 class Snapshot:

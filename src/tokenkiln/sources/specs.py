@@ -27,7 +27,11 @@ def _pick_kind(given: Any, info: ValidationInfo) -> Any:
         return TableSource.model_validate(given, context=info.context)
     named = [key for key in _BUILT_IN if key in keys] or [k for k in PLACES.names() if k in keys]
     if len(named) != 1:
-        raise ValueError(f"a source needs exactly one of these keys: {', '.join(PLACES.names())}.")
+        has_columns = keys and all(isinstance(value, list) for value in keys.values())
+        hint = " For columns in memory, give a DataFrame of them." if has_columns else ""
+        raise ValueError(
+            f"a source needs exactly one of these keys: {', '.join(PLACES.names())}.{hint}"
+        )
     return PLACES[named[0]].model_validate(given, context=info.context)
 
 

@@ -13,6 +13,7 @@ from tokenkiln.records.rows import as_json, dump_json
 from tokenkiln.records.shapes import arrow_type, shape_of_columns, to_array
 
 _BATCH_ROWS = 2**12
+_AS_TEXT = ("period", "interval")  # only pandas knows what their numbers mean
 
 
 def write_table(table: Any, file: BinaryIO) -> str:
@@ -26,6 +27,8 @@ def write_table(table: Any, file: BinaryIO) -> str:
         return _write_batches((batch for chunk in chunks for batch in chunk.to_batches()), file)
     if hasattr(table, "collect_schema") and hasattr(table, "collect"):  # Polars' LazyFrame
         table = table.collect()
+    if hasattr(table, "collect_schema"):
+        _refuse_objects(table)
     if hasattr(table, "to_frame"):  # a Series
         table = table.to_frame(table.name or "text")
     if hasattr(table, "iloc"):
@@ -70,6 +73,8 @@ def _spelled(value: Any) -> Any:
         return None
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
+    if isinstance(value, set | frozenset):
+        return _plain(value)
     if isinstance(value, date | time):
         return value.isoformat()
     _refuse_object(value)
@@ -77,7 +82,9 @@ def _spelled(value: Any) -> Any:
 
 
 def _from_pandas(frame: Any) -> pa.Table:
-    """An index that has a name is a column. Another only numbers the rows."""
+    """The index is a column, unless it has no name and only numbers the rows."""
+    if frame.index.names == [None] and frame.index.inferred_type not in ("integer", "empty"):
+        frame = frame.rename_axis("index")
     if named := [name for name in frame.index.names if name is not None and name not in frame]:
         frame = frame.reset_index(named)
     _refuse_twins(names := list(map(str, frame.columns)))
@@ -86,6 +93,8 @@ def _from_pandas(frame: Any) -> pa.Table:
 
 def _arrays(frame: Any) -> Iterator[pa.Array]:
     for name, column in frame.items():
+        if getattr(column.dtype, "categories", column).dtype.name.startswith(_AS_TEXT):
+            column = column.astype(object).map(str, na_action="ignore").astype(object)
         try:
             yield _of_objects(column) if column.dtype == object else pa.array(column)
         except (pa.ArrowException, TypeError, UnicodeError) as error:
@@ -107,6 +116,8 @@ def _plain(value: Any) -> Any:
         return {key: _plain(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
+    if isinstance(value, set | frozenset):  # whose own order differs between processes
+        return sorted(map(_plain, value), key=lambda item: (str(type(item)), item))
     _refuse_object(value)
     return value
 
@@ -116,6 +127,13 @@ def _refuse_object(value: Any) -> None:
     kind: Any = type(value)
     if kind.__repr__ is object.__repr__:
         raise TypeError(f"it holds a {kind.__name__} object")
+
+
+def _refuse_objects(frame: Any) -> None:
+    """Polars gives Arrow their addresses."""
+    for name, kind in frame.collect_schema().items():
+        if kind.is_object():
+            raise ValueError(f"the column '{name}' holds Python objects. Convert or drop it.")
 
 
 def _refuse_twins(names: list[str]) -> None:

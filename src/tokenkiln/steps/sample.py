@@ -54,6 +54,10 @@ class Sample(Step):
     def fills_quota(self) -> bool:
         return bool(self.rows or self.per)
 
+    @property
+    def chooses_by(self) -> Sequence[str]:
+        return [*(self.per or ()), *filter(None, [self.by])]
+
     def operations(self, run: Run) -> Sequence[Operation | CorpusOperation]:
         if self.fraction and not self.per:
             return [DrawingAlone(self.fraction, self.by, self.seed)]

@@ -217,6 +217,11 @@ class Step(Settings):
         """Whether it keeps a number of rows. Then it takes none that the flow would drop."""
         return False
 
+    @property
+    def chooses_by(self) -> Sequence[str]:
+        """The columns by which it groups or ranks the rows."""
+        return ()
+
     def operations(self, run: Run) -> Sequence[Operation | CorpusOperation]:
         """Called before any source is read, so that a mistake fails early."""
         raise NotImplementedError

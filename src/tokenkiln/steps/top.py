@@ -34,6 +34,10 @@ class Top(Step):
     def fills_quota(self) -> bool:
         return True
 
+    @property
+    def chooses_by(self) -> Sequence[str]:
+        return [self.of, *(self.per or ())]
+
     def operations(self, run: Run) -> Sequence[CorpusOperation]:
         ranking = GroupRanks(self.of, self.lowest, tuple(self.per or ()))
         size = (

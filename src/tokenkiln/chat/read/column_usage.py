@@ -115,7 +115,7 @@ def sum_tallies(
 ) -> tuple[SourceReading, list[str]]:
     """A source's reading, and its warnings. Raises RecipeError if it can't be right.
 
-    `heeded` are the columns that the output holds beside the record, or that a step dropped
+    `heeded` are the columns that the output holds beside the record, or that the recipe chose
     rows by. None is all.
     """
     layouts, present, grades, remarks = set[str](), set[str](), set[str](), Counter[str]()
@@ -151,7 +151,7 @@ def sum_tallies(
     reading = SourceReading(
         layout=", ".join(sorted(layouts)) or None,
         columns={meaning: ", ".join(names) for meaning, names in sorted(columns.items())},
-        unused=sorted(unused),
+        unused=sorted(unused.keys() - set(heeded or ())),
     )
     warnings = [
         f"{source}: {text.format(remarks[n])}" for n, text in _GUESSES.items() if remarks[n]

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
+from decimal import Decimal
 from io import BytesIO
 from itertools import chain, dropwhile, islice
 from pathlib import Path
@@ -13,11 +14,13 @@ from typing import Any, ClassVar, Self
 from tokenkiln.base.errors import DataError, suggestion
 from tokenkiln.base.streams import open_bytes
 from tokenkiln.records.rows import BadRow, RawRows, Reading, Row
+from tokenkiln.sources.fields import is_usual_header
 from tokenkiln.sources.reader import Reader
+from tokenkiln.sources.workbook_xml import Merges, formula_without_result, ods_merges
 
 Cells = dict[int, Any]
 """A row's filled cells, by their column's number from 0."""
-_SAMPLE_ROWS = 200
+_SAMPLE_ROWS, _MOST_TITLE_ROWS = 200, 20
 _NUMBER = re.compile(r"[-+]?\d[\d.,:/ -]*")
 
 
@@ -26,6 +29,7 @@ class Excel(Reader):
     name = "excel"
     suffixes: ClassVar[tuple[str, ...]] = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
     is_typed = False
+    version = 2
     options = ("sheet", "column_names")
     libraries = ("python-calamine",)
 
@@ -37,7 +41,15 @@ class Excel(Reader):
         return cls(getattr(source, "sheet", None), source.field)
 
     def rows(self, path: Path, reading: Reading) -> RawRows:
-        rows = _filled_rows(_open_sheet(path, self.sheet))
+        with open_bytes(path) as file:  # a download's name doesn't tell its kind
+            book = file.read()
+        sheet = _open_sheet(book, self.sheet)
+        if cell := formula_without_result(book, sheet.name):
+            raise DataError(
+                f"cell {cell} has a formula whose result was never saved. "
+                "Open the workbook in Excel or LibreOffice, and save it."
+            )
+        rows = _filled_rows(sheet, _merges(book, sheet))
         if not (sample := list(islice(rows, _SAMPLE_ROWS))):
             return
         if reading.column_names:
@@ -51,19 +63,18 @@ class Excel(Reader):
                 yield line, _row(line, cells, names)
 
 
-def _open_sheet(path: Path, wanted: str | None) -> Any:
+def _open_sheet(content: bytes, wanted: str | None) -> Any:
     import python_calamine as calamine
 
     try:
-        with open_bytes(path) as file:  # a download's name doesn't tell its kind
-            book = calamine.CalamineWorkbook.from_filelike(BytesIO(file.read()))
+        book = calamine.CalamineWorkbook.from_filelike(BytesIO(content))
         sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
         if wanted is not None:
             if wanted not in (names := [sheet.name for sheet in sheets]):
                 raise DataError(f"it has no sheet '{wanted}'. {suggestion(wanted, names)}")
             return _sheet(book, wanted)
         visible = (s.name for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible)
-        filled = [s for name in visible if next(_filled_rows(s := _sheet(book, name)), None)]
+        filled = [s for name in visible if next(_filled_rows(s := _sheet(book, name), {}), None)]
     except calamine.PasswordError:
         raise DataError("this workbook has a password. Save a copy without one.") from None
     except calamine.CalamineError as error:
@@ -90,16 +101,19 @@ def _sheet(book: Any, name: str) -> Any:
         return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
-def _filled_rows(sheet: Any) -> Iterator[tuple[int, Cells]]:
-    """With the numbers that Excel shows. A cell merged downwards stands in each of its rows."""
-    from python_calamine import MergedCellsNotLoaded, MergedCellsNotSupported
+def _merges(book: bytes, sheet: Any) -> Merges:
+    from python_calamine import MergedCellsNotSupported
 
+    try:
+        return {start: end[0] for start, end in sheet.merged_cell_ranges if end[0] > start[0]}
+    except MergedCellsNotSupported:
+        return ods_merges(book, sheet.name)
+
+
+def _filled_rows(sheet: Any, merges: Merges) -> Iterator[tuple[int, Cells]]:
+    """With the numbers that Excel shows. A cell merged downwards stands in each of its rows."""
     if not sheet.start:
         return
-    try:
-        merges = {start: end[0] for start, end in sheet.merged_cell_ranges if end[0] > start[0]}
-    except (MergedCellsNotLoaded, MergedCellsNotSupported):
-        merges = {}
     held: dict[int, tuple[int, Any]] = {}
     for number, values in enumerate(sheet.iter_rows(preserve_errors=True, empty_as_none=True)):
         numbered = enumerate(values, sheet.end[1] + 1 - len(values))
@@ -132,6 +146,13 @@ def _header(sample: list[tuple[int, Cells]], field: str | None) -> tuple[int, di
             "source's `column_names`, such as [prompt, response]. If it has one, set `field` to "
             "the text column, or delete the rows above the header."
         )
+    if not (named or is_usual_header(names.values())):
+        for number, cells in sample[:_MOST_TITLE_ROWS]:
+            if number > line and is_usual_header(_names_in(cells).values()):
+                raise DataError(
+                    f"row {line} or row {number} could be the header. Delete the rows above the "
+                    "header, or set the source's `field` to the text column."
+                )
     for name, count in Counter(names.values()).items():
         if count > 1:
             raise DataError(f"row {line}: two columns are named '{name}'. Rename one.")
@@ -186,6 +207,8 @@ def _text(value: Any) -> str:
         return str(value).upper()
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
         return str(int(value))
+    if isinstance(value, float):  # Excel shows 15 digits, so 0.1 + 0.2 is 0.3
+        return format(Decimal(f"{value:.15g}"), "f")
     if isinstance(value, datetime) and value.time() == time():
         return str(value.date())
     if isinstance(value, timedelta):

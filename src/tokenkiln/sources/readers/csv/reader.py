@@ -13,7 +13,7 @@ from typing import ClassVar
 from tokenkiln.base.errors import DataError
 from tokenkiln.base.streams import HEAD_BYTES, detect_encoding, open_text
 from tokenkiln.records.rows import BadRow, RawRows, Reading
-from tokenkiln.sources.fields import TEXT_FIELDS
+from tokenkiln.sources.fields import TEXT_FIELDS, is_usual_header
 from tokenkiln.sources.reader import Reader
 from tokenkiln.sources.readers.csv.quoting import Dialect, Rows, split_rows, tsv_is_quoted
 
@@ -205,7 +205,8 @@ def _layout_with(dialect: Dialect, head: str, reading: Reading) -> _Layout | Non
     fitting = sum(len(cells) >= len(names) and not any(cells[len(names) :]) for cells in below)
     agreement = fitting / len(below) if below else 1
     above = [cells for number, cells in rows if opening < number < line]
-    is_plausible = named or (_could_be_header(names, below) and not _has_rival(names, above))
+    has_rival = _has_rival(names, above) or _has_header_below(names, below)
+    is_plausible = named or (_could_be_header(names, below) and not has_rival)
     confidence = (named, len(names) > 1, agreement)
     return _Layout(dialect, line, names, is_plausible, confidence)
 
@@ -248,6 +249,12 @@ def _has_rival(names: list[str], above: list[list[str]]) -> bool:
         if (len(given) == 1 or is_wide) and _could_be_header(given, []):
             return True
     return False
+
+
+def _has_header_below(names: list[str], below: list[list[str]]) -> bool:
+    """As under notes such as `Author,Anna`. In a lone column, a name may be a text too."""
+    rivals = (cells for cells in below[:_MOST_TITLE_ROWS] if sum(map(bool, cells)) > 1)
+    return not is_usual_header(names) and any(map(is_usual_header, rivals))
 
 
 def _is_filled(cells: list[str]) -> bool:

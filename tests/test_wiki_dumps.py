@@ -12,6 +12,7 @@ from tests.support import data_files, read_jsonl, sample_file
 from tests.wiki_dumps import FOOTER, header, multistream, page, plain, rivers, template
 from tokenkiln.base.errors import DataError
 from tokenkiln.records.account import Account
+from tokenkiln.records.ledger import Ledger
 from tokenkiln.records.rows import Reading
 from tokenkiln.sources.reader import SourceFile
 from tokenkiln.sources.readers.mediawiki.jobs import load_dumps
@@ -39,6 +40,10 @@ def run(direct, tiny_tokenizer):
 
 def articles(output, split="train"):
     return [row for path in sorted(output.glob(f"{split}/data-*")) for row in read_jsonl(path)]
+
+
+def rows_of(shards):
+    return [row for shard in shards for _, row in shard.rows(Ledger())]
 
 
 def cleaned(workspace, path, shard_bytes=2**23):
@@ -214,7 +219,7 @@ def test_disambiguation_pages_are_dropped_and_counted(run):
 
 def test_a_real_wikis_templates_give_their_words(workspace):
     shards = cleaned(workspace, sample_file("wiki/ltgwiki-with-templates.xml.bz2"))
-    prose = "\n".join(row["text"] for shard in shards for row in read_jsonl(shard.path))
+    prose = "\n".join(row["text"] for row in rows_of(shards))
     assert "Zeme (latiņu: Terra) — treša" in prose
     assert not re.findall(r"\{\{|<div|style=|\(\s*\)|\[\[", prose)
 
@@ -286,7 +291,7 @@ def test_changed_articles_need_a_new_stage_version(workspace, tmp_path):
     wikitext = "'''A''' ({{IPAc-en|a}}; {{circa|9}}) on [[b|c]].<ref>d</ref>\n==Lähteet==\n* e"
     (tmp_path / "a.xml").write_bytes(plain([*PAGES, page(99, wikitext)]))
     [shard] = cleaned(workspace, tmp_path / "a.xml")
-    assert (clean.version, shard.digest) == (8, "89d20319846ff4cc6934ba9ae927a40d")
+    assert (clean.version, shard.digest) == (9, "89d20319846ff4cc6934ba9ae927a40d")
 
 
 @pytest.mark.parametrize(
@@ -300,12 +305,12 @@ def test_changed_articles_need_a_new_stage_version(workspace, tmp_path):
 )
 def test_real_dumps_give_all_their_articles(workspace, name, count):
     shards = cleaned(workspace, sample_file(f"wiki/{name}"))
-    assert sum(len(read_jsonl(shard.path)) for shard in shards) == count
+    assert len(rows_of(shards)) == count
 
 
 def test_real_english_articles_hold_no_markup(workspace):
     shards = cleaned(workspace, sample_file("wiki/enwiki-shortened.xml.bz2"))
-    texts = {row["title"]: row["text"] for s in shards for row in read_jsonl(s.path)}
+    texts = {row["title"]: row["text"] for row in rows_of(shards)}
     assert len(texts) == 98
     assert "At 1300 mi, Alabama has" in texts["Alabama"]
     del texts["ASCII"]  # quotes a keyboard's () as code

@@ -8,19 +8,24 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import accumulate, islice
+from pathlib import Path
 from typing import BinaryIO, TypeVar
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_intdigest, xxh3_128
 
 from tokenkiln.base.streams import MOST_SKIPPED_BYTES, endless_line
 from tokenkiln.base.zstd import zstd
+from tokenkiln.records.shards import Shard
 from tokenkiln.store.files import BLOCK_BYTES
+from tokenkiln.store.stages import Facts
+from tokenkiln.store.workspace import Entry
 
 Item = TypeVar("Item")
 SHARDS_IN_A_SECTION = 64
 """A plain JSONL file is cut by one job for each section, all at once."""
 _ZSTD_LEVEL, _COMPRESSORS = 1, 2
+_ROWS = "rows.zst"
 
 
 @dataclass(frozen=True)
@@ -121,6 +126,21 @@ def write_compressed(cuts: Iterable[Cut], target: BinaryIO) -> Iterator[Cut]:
                 yield write_next()
         while pending:
             yield write_next()
+
+
+def write_shard(out: Path, lines: Iterable[bytes]) -> Facts:
+    """All of a job's JSON lines as one compressed shard, for `written_shard`."""
+    hasher, size = xxh3_128(), 0
+    with zstd.open(out / _ROWS, "wb", level=_ZSTD_LEVEL) as file:
+        for line in lines:
+            hasher.update(line)
+            size += file.write(line)
+    return {"shard": [hasher.hexdigest(), size]}
+
+
+def written_shard(entry: Entry) -> Shard:
+    (digest, size), file = entry.facts["shard"], entry.file(_ROWS)
+    return Shard(digest, file.path, 0, size, compressed_size=file.size)
 
 
 def section_count(file_bytes: int, shard_bytes: int) -> int:

@@ -3,12 +3,15 @@
 import re
 import zlib
 from codecs import BOM_UTF8
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import orjson
 from fastwarc.warc import WarcRecord
 
+from tokenkiln.records.cutting import write_shard
 from tokenkiln.records.ledger import Ledger
 from tokenkiln.records.rows import BadRow, Dropped, Row, too_large
 from tokenkiln.records.shards import LINE_NUMBER
@@ -19,7 +22,7 @@ from tokenkiln.web.extraction import NO_MAIN_TEXT, NOT_HTML, Extraction, details
 from tokenkiln.web.missing import Counts
 from tokenkiln.web.trees import MAX_PAGE_BYTES, page_too_large
 
-PAGES, RECORD_NUMBERS = "pages.jsonl", "records.bin"
+RECORD_NUMBERS = "records.bin"
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
 _VAGUE_TYPES = ("", "application/octet-stream", "unknown/unknown", "application/unknown")
 _STARTS_AS_HTML = re.compile(rb"(?i)<(!doctype\s+html|html|head|body)[\s>]")
@@ -29,35 +32,40 @@ _GZIP_OR_ZLIB, _BARE_DEFLATE = 32 + zlib.MAX_WBITS, -zlib.MAX_WBITS
 _CHARSET = re.compile(r"""(?i)charset\s*=\s*["']?([\w.:-]+)""")
 
 
-@stage("extract", version=4, cost="small", libraries=("fastwarc",))
+@stage("extract", version=5, cost="small", libraries=("fastwarc",))
 def extract(out: Path, span: ArchiveSpan, extraction: Extraction, max_record_bytes: int) -> Facts:
     """The ledger indexes a record by its number in the file."""
     ledger, truncated = Ledger(out), 0
     counts = Counts()
+
+    def lines(numbers: BinaryIO) -> Iterator[bytes]:
+        nonlocal truncated
+        for number, record in span.pages():
+            ledger.read += 1
+            row = _described(record)
+            try:
+                line = orjson.dumps(row | {"text": _text(record, extraction, counts)})
+                if len(line) > max_record_bytes:
+                    raise too_large(max_record_bytes)
+            except BadRow as bad:
+                ledger.reject(number, bad)
+                ledger.hold(number, row)
+            except Dropped as dropped:
+                ledger.drop(number, str(dropped))
+                ledger.hold(number, row)
+            else:
+                yield line + b"\n"
+                numbers.write(LINE_NUMBER.pack(number))
+                truncated += "WARC-Truncated" in record.headers
+
     try:
-        with (out / PAGES).open("wb") as pages, (out / RECORD_NUMBERS).open("wb") as numbers:
-            for number, record in span.pages():
-                ledger.read += 1
-                row = _described(record)
-                try:
-                    line = orjson.dumps(row | {"text": _text(record, extraction, counts)})
-                    if len(line) > max_record_bytes:
-                        raise too_large(max_record_bytes)
-                except BadRow as bad:
-                    ledger.reject(number, bad)
-                    ledger.hold(number, row)
-                except Dropped as dropped:
-                    ledger.drop(number, str(dropped))
-                    ledger.hold(number, row)
-                else:
-                    pages.write(line + b"\n")
-                    numbers.write(LINE_NUMBER.pack(number))
-                    truncated += "WARC-Truncated" in record.headers
+        with (out / RECORD_NUMBERS).open("wb") as numbers:
+            shard = write_shard(out, lines(numbers))
     finally:
         if not span.is_unchanged():
             raise changed_while_reading(span.path)
     details = details_of(counts) | ({"truncated_by_crawler": truncated} if truncated else {})
-    return ledger.close() | {"details": details}
+    return shard | ledger.close() | {"details": details}
 
 
 def _described(record: WarcRecord) -> Row:

@@ -1,12 +1,15 @@
 """The stages that turn a part's wikitext into articles. No tokenizer is in their keys."""
 
+import io
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 import orjson
 
+from tokenkiln.records.cutting import write_shard, written_shard
 from tokenkiln.records.ledger import Ledger, verdicts_of
 from tokenkiln.records.rows import Dropped
 from tokenkiln.store.files import UNKEYED, FileRef
@@ -18,9 +21,8 @@ from tokenkiln.wiki.site import Site
 from tokenkiln.wiki.template_index import rows_in
 from tokenkiln.wiki.whole_sentences import Losses
 
-ARTICLES = "articles.jsonl"
 DEFERRED = "deferred"
-_VERSION = 8
+_VERSION = 9
 _LIBRARIES = ("babel", "opencc", "sentencex", "unicodedata")
 
 
@@ -43,10 +45,10 @@ def clean(
     ledger = Ledger(out)
     with closing(selection.open() if selection else Library()) as library:
         cleaner = Cleaner(site, style, library)
-        with (out / ARTICLES).open("wb") as articles:
-            for number, page in enumerate(rows_in(wikitexts)):
-                articles.writelines(_article(cleaner, ledger, number, *page))
-    return ledger.close() | {"losses": vars(cleaner.losses)}
+        pages = enumerate(rows_in(wikitexts))
+        articles = (_article(cleaner, ledger, number, *page) for number, page in pages)
+        shard = write_shard(out, chain.from_iterable(articles))
+    return shard | ledger.close() | {"losses": vars(cleaner.losses)}
 
 
 @stage("finish", version=_VERSION, libraries=_LIBRARIES)
@@ -56,21 +58,22 @@ def finish(
     """What `clean` gave, with its deferred articles, which can depend on any definition."""
     ledger = Ledger(out)
     reasons = {int(at): why for why, indexes in verdicts_of(cleaned).items() for at in indexes}
-    with (
-        closing(Library(library.path)) as definitions,
-        cleaned.file(ARTICLES).path.open("rb") as done,
-        (out / ARTICLES).open("wb") as articles,
-    ):
-        cleaner = Cleaner(site, style, definitions)
-        cleaner.losses.add(Losses(**cleaned.facts["losses"]))
+    done = io.BytesIO(written_shard(cleaned).read())
+
+    def articles(cleaner: Cleaner) -> Iterator[bytes]:
         for number, page in enumerate(rows_in(wikitexts)):
             if number not in reasons:
-                articles.write(done.readline())
+                yield done.readline()
             elif reasons[number] == DEFERRED:
-                articles.writelines(_article(cleaner, ledger, number, *page))
+                yield from _article(cleaner, ledger, number, *page)
             else:
                 ledger.drop(number, reasons[number])
-    return ledger.close() | {"losses": vars(cleaner.losses)}
+
+    with closing(Library(library.path)) as definitions:
+        cleaner = Cleaner(site, style, definitions)
+        cleaner.losses.add(Losses(**cleaned.facts["losses"]))
+        shard = write_shard(out, articles(cleaner))
+    return shard | ledger.close() | {"losses": vars(cleaner.losses)}
 
 
 def _article(

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from tokenkiln.base.errors import require_extra
 from tokenkiln.records.account import Account
-from tokenkiln.records.shards import Shard
+from tokenkiln.records.cutting import written_shard
 from tokenkiln.records.views import Holds
 from tokenkiln.remote.urls import file_name
 from tokenkiln.sources.page_settings import extraction_of
@@ -57,14 +57,12 @@ class WebArchive(Reader):
 
 
 def _pages(account: Account, file: SourceFile, extracted: list[Entry]) -> LoadedFile:
-    from tokenkiln.web.responses import PAGES, RECORD_NUMBERS
+    from tokenkiln.web.responses import RECORD_NUMBERS
 
     shards = []
     for entry in extracted:
         account.add_unread(entry, file.input.name, file.source_index)
-        if (pages := entry.file(PAGES)).size:
-            shards.append(
-                replace(Shard.of_file(pages), line_numbers=entry.file(RECORD_NUMBERS).path)
-            )
+        if (pages := written_shard(entry)).size:
+            shards.append(replace(pages, line_numbers=entry.file(RECORD_NUMBERS).path))
     read = sum(entry.facts["read"] for entry in extracted)
     return LoadedFile(shards, _COLUMNS, read, None, ("id", "url", "date"))

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from tokenkiln.records.account import Account
+from tokenkiln.records.cutting import written_shard
 from tokenkiln.records.ledger import verdicts_of
 from tokenkiln.records.shards import Shard
 from tokenkiln.records.views import Holds
@@ -19,7 +20,7 @@ from tokenkiln.store.files import FileRef
 from tokenkiln.store.stages import Facts, Job, stage
 from tokenkiln.store.workspace import Entry
 from tokenkiln.wiki import template_index as gathering
-from tokenkiln.wiki.article_stages import ARTICLES, DEFERRED, Selection, clean, finish
+from tokenkiln.wiki.article_stages import DEFERRED, Selection, clean, finish
 from tokenkiln.wiki.cleaner import Style
 from tokenkiln.wiki.site import Site
 from tokenkiln.wiki.unpacking import Part, parts_of, unpack
@@ -179,7 +180,7 @@ def _articles(account: Account, works: list[_Work]) -> LoadedFile:
     shards = []
     for work in works:
         file, source = work.file.input.name, work.file.source_index
-        shard = Shard.of_file(work.cleaned.file(ARTICLES))
+        shard = written_shard(work.cleaned)
         in_dump = replace(shard, first_row=work.first_line)
         by_article = Shard.of_file(work.gathered.file(gathering.LINES))
         account.add_unread(work.gathered, file, source, in_dump)

@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Iterable
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -65,7 +66,6 @@ example.
 - The option marked * may stand alone: `- dedup: near` is `- dedup: {method: near}`.
 - Steps run in order. A source's own `steps` run before the recipe's.
 - A row is dropped for the first reason that applies. A run that keeps no row fails.
-- Each step is cached for each shard. After an edit, a later step reruns only if its input changed.
 - [What steps read](curate.md#what-steps-read) says what a row's text is, and what counts as code.
 """
 _RECIPES = """\
@@ -103,43 +103,54 @@ def _steps() -> list[str]:
     for name, step in steps.items():
         declared = inspect.get_annotations(step)
         fields = dict(sorted(step.model_fields.items(), key=lambda item: item[0] not in declared))
-        shown = {} if name in _MAPPINGS else fields
-        sections.append(_section(name, _about(name, step), shown, step.short))
+        fields, notes = _unshared({} if name in _MAPPINGS else fields, _before(name, steps), 2)
+        sections.append(_section(name, [_about(name, step), *notes], fields, step.short))
     return [_STEPS, _index("Step", steps), *sections]
 
 
 def _recipes() -> list[str]:
-    """A key that several flows have is described under the first, if it means the same."""
     flows = {name: find_flow(name)[1] for name in FLOWS}
     takers = "Every flow but `pipeline` takes these."
-    sections = [_section("Common keys", takers, Recipe.model_fields)]
+    sections = [_section("Common keys", [takers], Recipe.model_fields)]
     for name, model in flows.items():
-        fields, notes = _beyond(model, Recipe), []
-        for earlier in list(flows)[: list(flows).index(name)]:
-            rest = _beyond(model, flows[earlier])
-            if shared := [key for key in fields if key not in rest]:
-                notes.append(f"As in [`{earlier}`](#{earlier}): {_listed(shared)}.")
-            fields = {key: field for key, field in fields.items() if key in rest}
-        sections.append(_section(name, "\n\n".join([_about(name, model), *notes]), fields))
+        step = {"[the step](steps.md#translate)": STEPS[name]} if name == "translate" else {}
+        fields, notes = _unshared(_beyond(model.model_fields, Recipe), _before(name, flows) | step)
+        sections.append(_section(name, [_about(name, model), *notes], fields))
     for key, model in _MAPPING_KEYS.items():
-        sections.append(_section(f"`{key}`", _about(key, model), model.model_fields))
+        sections.append(_section(f"`{key}`", [_about(key, model)], model.model_fields))
     return [_RECIPES, _index("Flow", flows), *sections]
 
 
 def _sources() -> list[str]:
     places = dict(sorted(PLACES.built_in()))
-    return [
-        _SOURCES.format(kinds=_listed(places)),
-        _section("Common keys", "Every source takes these.", Place.model_fields),
-        *(_section(key, _about(key, kind), _beyond(kind, Place)) for key, kind in places.items()),
-        _section("`identity`", _about("identity", Identity), Identity.model_fields),
-    ]
+    sections = [_section("Common keys", ["Every source takes these."], Place.model_fields)]
+    for key, kind in places.items():
+        fields, notes = _unshared(_beyond(kind.model_fields, Place), _before(key, places))
+        sections.append(_section(key, [_about(key, kind), *notes], fields))
+    identity = _section("`identity`", [_about("identity", Identity)], Identity.model_fields)
+    return [_SOURCES.format(kinds=_listed(places)), *sections, identity]
 
 
-def _beyond(model: type[BaseModel], other: type[BaseModel]) -> Fields:
+def _before(name: str, models: dict[str, Any]) -> dict[str, Any]:
+    """The models whose sections stand above this one's, by a link to each."""
+    return {f"[`{key}`](#{key})": models[key] for key in takewhile(name.__ne__, models)}
+
+
+def _unshared(fields: Fields, others: dict[str, Any], least: int = 1) -> tuple[Fields, list[str]]:
+    """A key that several models have is described once, if it means the same. Notes say where."""
+    notes = []
+    for link, other in others.items():
+        rest = _beyond(fields, other)
+        if len(shared := [key for key in fields if key not in rest]) >= least:
+            notes.append(f"As in {link}: {_listed(shared)}.")
+            fields = rest
+    return fields, notes
+
+
+def _beyond(fields: Fields, other: type[BaseModel]) -> Fields:
     """The fields that the other model lacks, or describes otherwise."""
     known = {_row(name, field) for name, field in other.model_fields.items()}
-    return {name: f for name, f in model.model_fields.items() if _row(name, f) not in known}
+    return {name: f for name, f in fields.items() if _row(name, f) not in known}
 
 
 def _about(name: str, model: type[BaseModel]) -> str:
@@ -152,8 +163,8 @@ def _index(kind: str, models: dict[str, Any]) -> str:
     return "\n".join([f"| {kind} | What it does |", "|---|---|", *rows, ""])
 
 
-def _section(title: str, text: str, fields: Fields, short: str | None = None) -> str:
-    lines = [f"## {title}", "", text]
+def _section(title: str, texts: list[str], fields: Fields, short: str | None = None) -> str:
+    lines = [f"## {title}", "", "\n\n".join(texts)]
     required_first = sorted(fields.items(), key=lambda item: not item[1].is_required())
     if rows := [_row(name, field, name == short) for name, field in required_first]:
         lines += ["", "| Key | Default | Meaning |", "|---|---|---|", *rows]

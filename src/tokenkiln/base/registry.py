@@ -1,10 +1,12 @@
 """Finding the readers, places, steps and formats that there are: ours, and other packages'."""
 
+import os
 import pkgutil
+import sys
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoints, entry_points
 from typing import Generic, TypeVar
 
 from tokenkiln.base.errors import RecipeError, suggestion
@@ -29,11 +31,11 @@ class Registry(Generic[Member]):
 
     def names(self) -> list[str]:
         ours = (name for name, _ in self.built_in())
-        return sorted({*ours, *entry_points(group=self._group).names})
+        return sorted({*ours, *_points(self._group).names})
 
     def items(self, likely: str = "") -> Iterator[tuple[str, type[Member]]]:
         yield from self.built_in(likely)
-        for point in sorted(entry_points(group=self._group), key=lambda each: each.name != likely):
+        for point in sorted(_points(self._group), key=lambda each: each.name != likely):
             try:
                 member = point.load()
             except Exception as error:
@@ -58,6 +60,17 @@ class Registry(Generic[Member]):
                 is_member = isinstance(value, type) and issubclass(value, self._base)
                 if is_member and value.__module__ == module.__name__ and "name" in vars(value):
                     yield vars(value)["name"], value
+
+
+def _points(group: str) -> EntryPoints:
+    """Read again only once a package has come or gone, as reading opens a file of every package."""
+    folders = filter(os.path.exists, filter(None, sys.path))
+    return _read_points(group, tuple((each, os.stat(each).st_mtime_ns) for each in folders))
+
+
+@lru_cache(maxsize=16)
+def _read_points(group: str, installed: object) -> EntryPoints:
+    return entry_points(group=group)
 
 
 @cache

@@ -1,5 +1,6 @@
 """Fixtures for every test: an isolated home, one shared Prefect server, and small real parts."""
 
+import gc
 import os
 import shutil
 import signal
@@ -8,9 +9,12 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import Project, train_tokenizer
+from tests.startup import sitecustomize  # noqa: F401
+from tests.support import ROOT, Project, shared_folder, train_tokenizer
 from tokenkiln.server.local import stop_server, use_server
 from tokenkiln.store.workspace import Workspace
+from tokenkiln.tokenizers.spec import TokenizerSpec
+from tokenkiln.tokenizers.stage import open_tokenizer
 
 settings.register_profile(
     "seeded",
@@ -34,7 +38,13 @@ def pytest_configure(config):
         home = config.tokenkiln_home = tempfile.mkdtemp(prefix="tokenkiln-tests-")
     for name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_"))]:
         del os.environ[name]
+    paths = filter(None, [str(ROOT / "tests" / "startup"), os.environ.get("PYTHONPATH")])
     os.environ.update(
+        PYTHONPATH=os.pathsep.join(paths),
+        # Tests share the cores, so a thread that spins while it waits takes another test's time.
+        OMP_WAIT_POLICY="passive",
+        OPENBLAS_NUM_THREADS="1",
+        MKL_NUM_THREADS="1",
         TOKENKILN_HOME=home,
         PREFECT_HOME=os.path.join(home, "prefect"),
         DO_NOT_TRACK="1",
@@ -54,6 +64,10 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in longest)
 
 
+def pytest_collection_finish():
+    gc.freeze()  # what the test modules have imported lives for good
+
+
 def pytest_unconfigure(config):
     if hasattr(config, "tokenkiln_home"):
         stop_server()
@@ -70,6 +84,13 @@ def server():
 def tiny_tokenizer(tmp_path_factory):
     """A folder with a byte-level BPE of 400 entries, whose id 0 is <|endoftext|>."""
     return train_tokenizer(tmp_path_factory.mktemp("tokenizer"))
+
+
+@pytest.fixture(scope="session")
+def load(tmp_path_factory):
+    """Opens a tokenizer. A large one takes seconds to prepare, so all tests share a workspace."""
+    workspace = Workspace(shared_folder(tmp_path_factory) / "tokenizers")
+    return lambda path, **more: open_tokenizer(TokenizerSpec(path=path, **more), workspace)
 
 
 @pytest.fixture

@@ -33,6 +33,7 @@ def seaweed(folder):
     command = [weed, "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3"]
     command += ["-s3.ip.bind=127.0.0.1", f"-s3.config={folder}/s3.json", "-s3.port.iceberg=0"]
     command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=256", "-volume.max=100"]
+    command += ["-master.raftHashicorp"]  # the other kind waits 15 seconds to elect its one master
     command += ["-volume.preStopSeconds=0", *(f"{flag}={port}" for flag, port in ports.items())]
     url = f"http://127.0.0.1:{ports['-s3.port']}"
     client = boto3.client("s3", endpoint_url=url, config=Config(retries={"max_attempts": 0}))

@@ -10,14 +10,12 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import httpx
 import psutil
 
-from tests.support import TOKENKILN, Project, data_files, documents, wait_for, write_jsonl
+from tests.support import HTTP, TOKENKILN, Project, data_files, documents, wait_for, write_jsonl
 from tokenkiln.store.locks import locked
 
 BIN = Path(sys.executable).parent
-HTTP = httpx.Client(timeout=60)  # shared, as making one loads every certificate
 FINAL = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
 
 
@@ -83,8 +81,12 @@ def waiting_for_lock(roots):
     """The process, among these and their children, that is blocked on a lock. Linux only."""
     lines = Path("/proc/locks").read_text().splitlines()
     blocked = {int(line.split()[5]) for line in lines if "->" in line}
-    family = [child for root in roots for child in psutil.Process(root.pid).children(True)]
-    return next((process for process in family if process.pid in blocked), None)
+    for pid in blocked:  # upwards, since listing children reads every process of the machine
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(pid)
+            if {each.pid for each in process.parents()} & {root.pid for root in roots}:
+                return process
+    return None
 
 
 class Service:

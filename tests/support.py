@@ -20,6 +20,7 @@ from tokenkiln.store.files import files_under
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 TOKENKILN = Path(sys.executable).with_name("tokenkiln")
+HTTP = httpx.Client(timeout=60)  # shared, as making one loads every certificate
 GPT2 = "openai-community/gpt2"
 _SENTENCE = "the kiln fires clay slowly and glaze melts over every pot while potters wait 12 hours."
 WORDS = [*_SENTENCE.split(), "järvi,", '"quoted"', "陶器", "窑", "горшок", "naïve", "🔥"]
@@ -76,6 +77,12 @@ def train_tokenizer(folder):
     return folder
 
 
+def shared_folder(tmp_path_factory):
+    """One for a test session, however many processes that has."""
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if base.name.startswith("popen-") else base
+
+
 def wait_for(condition, seconds=120):
     """The condition's first true value. The limit only stops a hang; it measures nothing."""
     deadline = time.monotonic() + seconds
@@ -112,18 +119,25 @@ class _Inline:
         pass
 
 
+_MAKERS_OF_WORKERS = (
+    "engine.kiln.worker_pool",
+    "engine.kiln.ThreadPoolTaskRunner",
+    "plan.recipe.worker_pool",
+)
+
+
 @contextmanager
 def without_server():
-    """Flows are called as plain functions, and do their work in this process."""
+    """Flows and plans are called as plain functions, and do their work in this process."""
     from tokenkiln.tasks.engine.flow import KilnFlow
 
     with ExitStack() as stack:
         stack.enter_context(
             patch.object(KilnFlow, "__call__", lambda flow, *given: flow.fn(*given))
         )
-        for name in ("worker_pool", "ThreadPoolTaskRunner"):
+        for name in _MAKERS_OF_WORKERS:
             inline = lambda *_, **__: nullcontext(_Inline())  # noqa: E731
-            stack.enter_context(patch(f"tokenkiln.tasks.engine.kiln.{name}", inline))
+            stack.enter_context(patch(f"tokenkiln.tasks.{name}", inline))
         yield
 
 
@@ -192,7 +206,7 @@ class Project:
     def api(self, path, items=None, **body):
         """POST to the Prefect server."""
         auth = tuple(self.server.client_environment["PREFECT_API_AUTH_STRING"].split(":", 1))
-        response = httpx.post(self.server.api_url + path, json=items or body, auth=auth, timeout=60)
+        response = HTTP.post(self.server.api_url + path, json=items or body, auth=auth)
         return response.raise_for_status().json()
 
     @staticmethod

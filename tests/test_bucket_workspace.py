@@ -56,11 +56,11 @@ def new_machine(monkeypatch, tmp_path):
 
 @pytest.fixture
 def recipe(tmp_path, tiny_tokenizer):
-    write_jsonl(tmp_path / "a.jsonl", documents(1500))
+    write_jsonl(tmp_path / "a.jsonl", documents(300))
     steps = ["normalize", "measure", {"keep": {"words": {"min": 4}}}, {"dedup": "near"}]
     return {"sources": ["a.jsonl"], "tokenizer": tiny_tokenizer, "steps": steps} | {
         "formats": ["npy", "jsonl"],
-        "shard_bytes": 2**17,
+        "shard_bytes": 2**15,
     }
 
 
@@ -116,7 +116,7 @@ def test_the_shuffle_fetches_each_byte_about_once(direct, url, recipe, new_machi
     monkeypatch.setattr(Bucket, "read", counting)
     monkeypatch.setattr(ordering.Transients, "fill_for", forgetful)
     new_machine()
-    assert direct.call(**recipe | {"steps": []}).stages["shuffle"].built > 2
+    assert direct.call(**recipe | {"steps": [], "shard_bytes": 2**18}).stages["shuffle"].built > 2
     stored = sum(each.size for each in Bucket(url).list("cache/sort").values())
     assert 0.9 < fetched["sort"] / stored < 1.1
 
@@ -188,7 +188,7 @@ def test_gc_spares_the_copy_that_a_trainer_reads(direct, url, recipe, workspace)
     direct.call(**recipe, output=url)
     copy = cached_copy(url, workspace)
     assert len(FolderSweeper(workspace).sweep(0, 0, dry_run=False).spared) == 1
-    assert len(tokenkiln.open(copy)["train"]) > 1000
+    assert len(tokenkiln.open(copy)["train"]) > 200
 
 
 def test_a_holder_that_stalled_neither_publishes_nor_frees_the_lock(url, monkeypatch):

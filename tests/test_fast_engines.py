@@ -18,14 +18,12 @@ from transformers import AutoTokenizer
 import tokenkiln
 from tests.support import GPT2, documents, sample_file, write_jsonl
 from tokenkiln.base.errors import RecipeError
-from tokenkiln.store.workspace import Workspace
 from tokenkiln.tokenizers import long_texts
 from tokenkiln.tokenizers.engines import TokenizersEngine
 from tokenkiln.tokenizers.guard import hard_texts, same_ids
 from tokenkiln.tokenizers.lexicons import lexicon_of_definition
 from tokenkiln.tokenizers.spec import TokenizerSpec
 from tokenkiln.tokenizers.split_points import Seams, seams_of_definition
-from tokenkiln.tokenizers.stage import open_tokenizer
 from tokenkiln.tokenizers.word_engine import WordEngine
 
 BERT, T5, XLMR = (
@@ -34,12 +32,6 @@ BERT, T5, XLMR = (
     "FacebookAI/xlm-roberta-base",
 )
 SMOLLM2, ESM2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "facebook/esm2_t6_8M_UR50D"
-
-
-@pytest.fixture(scope="module")
-def load(tmp_path_factory):
-    workspace = Workspace(tmp_path_factory.mktemp("workspace"))
-    return lambda path, **more: open_tokenizer(TokenizerSpec(path=path, **more), workspace)
 
 
 def noisy_texts(seed, count=1500):

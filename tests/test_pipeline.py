@@ -5,11 +5,20 @@ import os
 import re
 import shutil
 import signal
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, Project, data_files, documents, wait_for, write_jsonl
+from tests.support import (
+    ROOT,
+    Project,
+    data_files,
+    documents,
+    wait_for,
+    without_server,
+    write_jsonl,
+)
 from tokenkiln.base.errors import RecipeError
 from tokenkiln.base.recipe_files import read_recipe
 from tokenkiln.base.validation import validate
@@ -42,7 +51,8 @@ def loaded(folder, recipes):
 
 
 def run(project, recipe):
-    return pipeline(recipe, RunOptions(workspace=project.workspace, workers=1))
+    with nullcontext() if project.server else without_server():
+        return pipeline(recipe, RunOptions(workspace=project.workspace, workers=1))
 
 
 @pytest.mark.parametrize(
@@ -126,7 +136,7 @@ def test_a_failed_part_stops_only_what_reads_it_and_running_again_resumes(projec
 
 
 def test_a_killed_pipeline_resumes_to_the_same_bytes(project):
-    reference = Project(project.folder / "reference", project.server)
+    reference = Project(project.folder / "reference", server=None)
     for each in (project, reference):
         write_jsonl(each.folder / "data" / "a.jsonl", documents(200) * 2)
     run(reference, loaded(reference.folder, TEXT))
@@ -156,11 +166,11 @@ def test_a_killed_pipeline_resumes_to_the_same_bytes(project):
 
 
 @pytest.mark.parametrize("name", ["text", "german-chat"])
-def test_the_examples_run_offline(project, name, monkeypatch):
+def test_the_examples_run_offline(direct, name, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    shutil.copytree(ROOT / "examples", project.folder / "e", ignore=shutil.ignore_patterns("out"))
-    path = project.folder / "e" / "pipelines" / f"{name}.yaml"
-    parts = run(project, load_flow(path, read_recipe(path))[1]).parts
+    shutil.copytree(ROOT / "examples", direct.folder / "e", ignore=shutil.ignore_patterns("out"))
+    path = direct.folder / "e" / "pipelines" / f"{name}.yaml"
+    parts = run(direct, load_flow(path, read_recipe(path))[1]).parts
     assert len(parts) == 3 and all(part.records.kept for part in parts.values())
     if name == "german-chat":
         (written,) = Path(parts["pairs"].output).glob("train/*.jsonl")

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.service_kit import Job
-from tests.support import ROOT, command, documents, train_tokenizer, write_jsonl
+from tests.support import ROOT, command, documents, train_tokenizer, without_server, write_jsonl
 from tokenkiln.base.credentials import granting
 from tokenkiln.base.errors import RecipeError
 from tokenkiln.base.recipe_files import read_recipe
@@ -35,7 +35,8 @@ def job(direct, tiny_tokenizer):
 
 def plan(direct, **values):
     path = direct.recipe(**values)
-    return plan_run(*load_flow(path, read_recipe(path)), RunOptions(workspace=direct.workspace))
+    with without_server():
+        return plan_run(*load_flow(path, read_recipe(path)), RunOptions(workspace=direct.workspace))
 
 
 def test_a_plan_says_when_there_is_nothing_to_do(direct, job):

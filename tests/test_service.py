@@ -85,18 +85,19 @@ def served(tmp_path_factory, tiny_tokenizer):
 
 
 @pytest.fixture(scope="module")
-def ui(served, tmp_path_factory):
-    """One page of one browser, signed in."""
+def browser(served):
+    """One page of one browser, signed in. It saves pictures in TOKENKILN_SCREENSHOTS, if set."""
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not installed")
-    pictures = os.environ.get("TOKENKILN_SCREENSHOTS") or tmp_path_factory.mktemp("pictures")
+    pictures = os.environ.get("TOKENKILN_SCREENSHOTS")
     address = served.service.url.removesuffix("/api")
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
     quiet += ["--disable-gpu", "--disable-quic", "--no-first-run"]
+    quiet += [] if pictures else ["--disable-webgl"]  # a run's graph would take a core to draw
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
-        page = browser.new_page(viewport={"width": 1280, "height": 900})
+        page = browser.new_page(viewport={"width": 1280, "height": 900}, reduced_motion="reduce")
         page.route(lambda url: not url.startswith(address), lambda route: route.abort())
         page.set_default_timeout(60_000)
         page.goto(address)
@@ -110,16 +111,27 @@ def ui(served, tmp_path_factory):
             return page
 
         def picture(name):
-            page.screenshot(path=f"{pictures}/{name}.png")
+            if pictures:
+                page.screenshot(path=f"{pictures}/{name}.png")
 
         def submit():
             with page.expect_response("**/create_flow_run") as created:
                 page.get_by_role("button", name="Submit").click()
             run = created.value.json()["id"]
-            page.goto("about:blank")  # an open page keeps asking the server
+            leave()
             return run
 
-        yield SimpleNamespace(open=open_page, picture=picture, submit=submit)
+        def leave():
+            page.goto("about:blank")  # an open page keeps asking the server
+
+        leave()
+        yield SimpleNamespace(open=open_page, picture=picture, submit=submit, leave=leave)
+
+
+@pytest.fixture
+def ui(browser):
+    yield browser
+    browser.leave()
 
 
 def log_of(service, run):
@@ -251,7 +263,7 @@ def test_a_schedule_from_the_dialog_fires_with_no_change_and_after_one(served, s
     with page.expect_response("**/schedules") as created:
         page.get_by_role("button", name="Save").click()
     (schedule,) = created.value.json()
-    page.goto("about:blank")
+    ui.leave()
     assert "null" not in json.dumps(schedule["parameters"])
     place = f"/deployments/{deployment['id']}/schedules/{schedule['id']}"
     # The sixth field is seconds. The nulls are what the dialog stored with the release's form.
@@ -356,6 +368,7 @@ def test_a_run_is_started_from_the_form_and_shows_its_stages_and_artifacts(servi
         expect(page.get_by_text(f"tokenize: finished, {job.shards} built")).to_be_visible()
         expect(page.get_by_text("sort: 0 of 1 tasks").first).to_be_visible()
         ui.picture("logs")
+        ui.leave()
     assert (state := service.outcome(run))["type"] == "COMPLETED", state["message"]
     assert job.is_right(output) and "Records: 120 read, 120 kept" in log_of(service, run)
     assert service.api(f"/flow_runs/{run}", "GET")["name"] == "my-first-run"

@@ -21,17 +21,9 @@ from benchmarks.llama_ranks import llama3_ranks
 from tests.support import documents, read_jsonl, sample_file, write_jsonl
 from tokenkiln.base.errors import RecipeError
 from tokenkiln.store.files import files_under
-from tokenkiln.store.workspace import Workspace
 from tokenkiln.tokenizers.guard import hard_texts
 from tokenkiln.tokenizers.presets import BUILT_IN
 from tokenkiln.tokenizers.spec import TokenizerSpec
-from tokenkiln.tokenizers.stage import open_tokenizer
-
-
-@pytest.fixture(scope="module")
-def load(tmp_path_factory):
-    workspace = Workspace(tmp_path_factory.mktemp("workspace"))
-    return lambda path, **more: open_tokenizer(TokenizerSpec(path=path, **more), workspace)
 
 
 @pytest.fixture(scope="module")

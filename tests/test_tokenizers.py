@@ -14,7 +14,6 @@ import tokenkiln
 from tests.support import GPT2, documents, sample_file, write_jsonl
 from tokenkiln.base.errors import RecipeError
 from tokenkiln.records.ragged import Ragged
-from tokenkiln.store.workspace import Workspace
 from tokenkiln.tokenizers.digits import without_digits_step
 from tokenkiln.tokenizers.engines import FastokensEngine, StandInEngine
 from tokenkiln.tokenizers.guard import hard_texts, same_ids
@@ -30,12 +29,6 @@ REAL = {  # engine, entries, end token
     "google-t5/t5-small": ("words", 32_100, 1),
     "FacebookAI/xlm-roberta-base": ("words", 250_002, 2),
 }
-
-
-@pytest.fixture(scope="module")
-def load(tmp_path_factory):
-    workspace = Workspace(tmp_path_factory.mktemp("workspace"))
-    return lambda path, **more: open_tokenizer(TokenizerSpec(path=path, **more), workspace)
 
 
 @pytest.fixture(scope="module", params=REAL)

@@ -12,8 +12,8 @@ import httpx
 import pytest
 import yaml
 
-from tests.service_kit import BIN, HTTP, Job, Service, background, free_port, patiently
-from tests.support import ROOT
+from tests.service_kit import BIN, Job, Service, background, free_port, patiently
+from tests.support import HTTP, ROOT
 from tokenkiln.base.validation import validate
 from tokenkiln.recipes.catalog import FLOWS, find_flow
 from tokenkiln.recipes.forms import chosen_values, example_values

@@ -4,6 +4,7 @@ import io
 import json
 import random
 
+from tests.support import shared_folder
 from tokenkiln.store.locks import locked
 
 ENGLISH = "red blue green cat dog bird runs sleeps sings here".split()  # noqa: SIM905
@@ -60,8 +61,7 @@ def _train_pieces(path):
 
 def shared_nllb(tmp_path_factory):
     """Trained once for a test session, however many processes that has."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if base.name.startswith("popen-") else base) / "toy-nllb"
+    folder = shared_folder(tmp_path_factory) / "toy-nllb"
     with locked(folder.with_suffix(".lock")):
         if not (folder / "model.safetensors").exists():
             folder.mkdir(exist_ok=True)

@@ -97,7 +97,7 @@ class StandIn:
 
 
 def write_gguf(path):
-    """SmolLM2, a Llama, in llama.cpp's format."""
+    """SmolLM2, a Llama, for llama.cpp. In float32, since its portable build is slow at float16."""
     import gguf
     import numpy as np
     from safetensors import deserialize
@@ -138,7 +138,6 @@ def write_gguf(path):
         if count := heads.get(name.split(".")[-2]):  # its rotation pairs neighbours, not halves
             halves = weights.reshape(count, 2, -1, weights.shape[1])
             weights = halves.swapaxes(1, 2).reshape(weights.shape)
-        weights = weights.astype(np.float16) if weights.ndim == 2 else weights
         writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), weights)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

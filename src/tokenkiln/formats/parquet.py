@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -69,10 +68,12 @@ def to_parquet(out: Path, rows: EncodedRows | RowTable, name: str) -> Facts:
     import pyarrow.parquet as pq
 
     batches = rows.batches()
-    first = next(batches)
-    with pq.ParquetWriter(new_file(out, name), first.schema, compression="zstd") as writer:
-        for batch in chain([first], batches):
+    batch = next(batches)
+    with pq.ParquetWriter(new_file(out, name), batch.schema, compression="zstd") as writer:
+        while batch is not None:
             writer.write_batch(batch)
+            del batch  # before the next is made
+            batch = next(batches, None)
     return {}
 
 

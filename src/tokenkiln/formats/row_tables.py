@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -10,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tokenkiln.base.errors import DataError
+from tokenkiln.base.memory import release_arrows_memory
 from tokenkiln.records.arrow_types import without_unused
-from tokenkiln.records.columns import PLAIN_TYPES, of_type, to_numbers
+from tokenkiln.records.columns import PLAIN_TYPES, in_one_piece, of_type, to_numbers
 from tokenkiln.records.ragged import Array
 from tokenkiln.records.rows_in_memory import Rows
 from tokenkiln.records.shapes import EXACT_IN_A_FLOAT, arrow_type, merge, shape_of_columns, to_array
@@ -106,8 +108,8 @@ def read_schema(text: str) -> pa.Schema:
 def batches_of(parts: Iterable[Rows], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     """Cut by the rows' sizes alone, so that the bytes don't depend on how the sources were cut."""
     held, total = pa.Table.from_batches([], schema), 0
-    for rows in parts:
-        table = pa.Table.from_arrays([column_as(rows, field) for field in schema], schema=schema)
+    for table in map(partial(_table_of, schema), parts):
+        release_arrows_memory()
         ends = total + np.cumsum(_sizes(table))
         lasts = np.flatnonzero(np.diff(ends // _BATCH_BYTES, prepend=total // _BATCH_BYTES))
         counts = np.diff(lasts + 1, prepend=-len(held)).tolist()
@@ -119,6 +121,10 @@ def batches_of(parts: Iterable[Rows], schema: pa.Schema) -> Iterator[pa.RecordBa
         yield _joined(held)
 
 
+def _table_of(schema: pa.Schema, rows: Rows) -> pa.Table:
+    return pa.Table.from_arrays([column_as(rows, field) for field in schema], schema=schema)
+
+
 def _joined(table: pa.Table) -> pa.RecordBatch:
     return without_unused(pa.concat_batches(list(map(without_unused, table.to_batches()))))
 
@@ -126,7 +132,7 @@ def _joined(table: pa.Table) -> pa.RecordBatch:
 def _sizes(table: pa.Table) -> Array:
     """Roughly: what is nested is guessed."""
     sizes = np.full(len(table), _ROW_BYTES)
-    for column in (column.combine_chunks() for column in table.columns):
+    for column in map(in_one_piece, table.columns):
         if column.type in (*_STRINGS, pa.binary(), pa.large_binary()):
             sizes += to_numbers(pc.binary_length(column))
         elif pa.types.is_list(column.type) or pa.types.is_large_list(column.type):

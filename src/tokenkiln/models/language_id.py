@@ -6,11 +6,11 @@ the texts together, and one sparse product gives every text's scores.
 
 import unicodedata
 from collections.abc import Sequence
-from functools import cache
 from itertools import pairwise
 
 import numpy as np
 
+from tokenkiln.base.memory import model
 from tokenkiln.records.ragged import Array
 
 _WINDOWS, _WINDOW_CHARACTERS = 4, 250
@@ -93,9 +93,8 @@ class Identifier:
         return keys
 
 
-@cache
 def identifier() -> Identifier:
-    return Identifier()
+    return model("language", Identifier)
 
 
 def _excerpt(text: str) -> bytes:

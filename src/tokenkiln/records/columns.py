@@ -112,6 +112,11 @@ def to_numbers(column: pa.Array) -> Array:
     return np.where(to_mask(column.is_valid()), numbers, 0) if column.null_count else numbers
 
 
+def in_one_piece(column: pa.ChunkedArray) -> pa.Array:
+    """`combine_chunks` would copy even a single one."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def take(column: pa.Array, positions: Array) -> pa.Array:
     """Copies nothing, if they are all of its positions."""
     is_all = len(positions) == len(column) and np.array_equal(positions, np.arange(len(column)))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tokenkiln.base.memory import release_idle_models
 from tokenkiln.records.hashing import TRAIN, Fractions, positions
 from tokenkiln.records.ledger import dropped_indexes
 from tokenkiln.records.ragged import Array, Ragged
@@ -21,6 +22,8 @@ from tokenkiln.store.workspace import Entry
 
 _REPEATS = np.dtype([("shard", "<i8"), ("record", "<i8"), ("occurrence", "<u8")])
 _BATCH_VALUES = 2**20
+_LARGE_BYTES = 40 * 2**20
+"""Only a large corpus has such parts, and there loading a tokenizer again costs next to nothing."""
 _FENCE_EVERY = 256
 """A run lists every so many of its positions apart, so that a part reads only its own."""
 
@@ -242,6 +245,8 @@ def mapped(entry: Entry, name: str, dtype: np.dtype[np.generic]) -> Array:
 
 def _joined(parts: list[Columns]) -> Columns:
     """Empties the parts, so that only one column is ever held twice."""
+    if sum(column.values.nbytes for part in parts for column in part.values()) > _LARGE_BYTES:
+        release_idle_models()
     return {name: Ragged.join([part.pop(name) for part in parts]) for name in list(parts[0])}
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -11,9 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json as pj
 
+from tokenkiln.base.memory import known_of, shared
 from tokenkiln.records.arrow_rows import read_table
 from tokenkiln.records.columns import (
     PLAIN_TYPES,
+    in_one_piece,
     of_texts,
     read_column,
     take,
@@ -40,29 +42,25 @@ class _Recorded(Ledger):
 
 
 Parsed = tuple[dict[int, Row], list[tuple[int, str]]]
-_last_parsed: dict[Shard, Parsed] = {}
+_ROWS = "rows"
 
 
 def parsed(shard: Shard) -> Parsed:
     """The good rows and the bad. Neighbouring steps share them, so they must not be changed."""
-    if (found := _last_parsed.get(shard)) is None:
-        _last_parsed.clear()
-        ledger = _Recorded()
-        found = _last_parsed[shard] = dict(shard.rows(ledger, exact=True)), ledger.bad
-    return found
+    ledger = _Recorded()
+    return shared(shard, _ROWS, lambda: (dict(shard.rows(ledger, exact=True)), ledger.bad))
 
 
-@lru_cache(maxsize=1)
-def _parsed_by_arrow(shard: Shard, kinds: tuple[tuple[str, type], ...]) -> pa.Table | None:
+def _parsed_by_arrow(shard: Shard, like: Row) -> pa.Table | None:
     """JSON lines of plain columns, straight into buffers. None if Arrow refuses a line."""
-    schema = pa.schema({k: pa.large_string() if v is str else PLAIN_TYPES[v] for k, v in kinds})
+    kinds = PLAIN_TYPES | {str: pa.large_string()}
+    schema = pa.schema({name: kinds[type(value)] for name, value in like.items()})
     whole = pj.ReadOptions(use_threads=False, block_size=min(shard.size + 1, 2**30))
     with suppress(pa.ArrowException):
         return pj.read_json(pa.BufferReader(shard.read()), whole, pj.ParseOptions(schema))
     return None
 
 
-@lru_cache(maxsize=4)
 def _parsed_strings(shard: Shard, column: str) -> tuple[Array, pa.Array]:
     rows = parsed(shard)[0]
     return np.array(list(rows), np.int64), of_texts([row.get(column) for row in rows.values()])
@@ -129,17 +127,32 @@ class Rows:
             return _as_strings(whole)
         if "." in column:
             return of_texts(self.values(column))
+        if not self._layers(column):
+            return self._strings_in_shard(column, self.indexes)
+        parts: list[pa.Array] = []
+        places, left = np.empty(len(self), np.int64), np.arange(len(self))
+        for overlay in reversed(self._layers(column)):  # so that no replaced text is copied
+            if len(left) or not parts:
+                indexes, values = self._read(overlay)
+                _, mine, theirs = np.intersect1d(self.indexes[left], indexes, True, True)
+                places[left[mine]] = len(self) - len(left) + np.arange(len(mine))
+                parts.append(_as_strings(take(values, theirs)))
+                left = np.delete(left, mine)
+        if len(left):
+            places[left] = len(self) - len(left) + np.arange(len(left))
+            parts.append(self._strings_in_shard(column, self.indexes[left]))
+        joined = pa.concat_arrays(parts)
+        del parts
+        return take(joined, places)
+
+    def _strings_in_shard(self, column: str, wanted: Array) -> pa.Array:
         if self.table is not None and column in self.table_columns:
-            texts, chosen = _as_strings(self.table[column].combine_chunks()), self.indexes.copy()
-        else:
-            indexes, texts = self._in_buffers(column) or _parsed_strings(self.view.shard, column)
-            texts = _as_strings(texts)
-            chosen = np.searchsorted(indexes, self.indexes)
-        parts = [texts]  # so that the text is copied twice, however many layers there are
-        for mine, values in map(self._laid, self._layers(column)):
-            chosen[mine] = sum(map(len, parts)) + np.arange(len(mine))
-            parts.append(_as_strings(values))
-        return take(pa.concat_arrays(parts) if parts[1:] else texts, chosen)
+            return take(_as_strings(in_one_piece(self.table[column])), wanted)
+        shard = self.view.shard
+        indexes, texts = self._in_buffers(column) or shared(
+            shard, ("strings", column), partial(_parsed_strings, shard, column)
+        )
+        return take(_as_strings(texts), np.searchsorted(indexes, wanted))
 
     def names(self) -> list[str]:
         """The columns that any row has."""
@@ -158,7 +171,7 @@ class Rows:
         if (whole := self._from_one_layer(column)) is not None:
             return whole
         if self.table is not None and column in self.table_columns and not self._layers(column):
-            return take(self.table[column].combine_chunks(), self.indexes)
+            return take(in_one_piece(self.table[column]), self.indexes)
         if not self._layers(column) and len(self) and (found := self._in_buffers(column)):
             values = take(found[1], np.searchsorted(found[0], self.indexes))
             return values.cast(pa.string()) if values.type == pa.large_string() else values
@@ -237,16 +250,14 @@ class Rows:
             column not in like
             or not readable
             or shard.container != "jsonl"
-            or shard in _last_parsed
+            or _ROWS in known_of(shard)
         ):
             return None
-        kinds: dict[str, type] = {name: type(value) for name, value in like.items()}
-        table = _parsed_by_arrow(shard, tuple(kinds.items()))
+        table = shared(shard, "table", partial(_parsed_by_arrow, shard, like))
         indexes = np.frombuffer(readable.path.read_bytes(), np.int64)
         if table is None or len(table) != len(indexes):  # Arrow took a bad row
             return None
-        values = table[column]
-        return indexes, values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+        return indexes, in_one_piece(table[column])
 
     def _base(self) -> list[Row]:
         return list(map(parsed(self.view.shard)[0].__getitem__, self.indexes.tolist()))

@@ -4,13 +4,13 @@ import io
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from tokenkiln.base.memory import shared
 from tokenkiln.base.zstd import zstd
 from tokenkiln.records.ledger import Ledger
 from tokenkiln.records.ragged import Array
@@ -72,7 +72,7 @@ class Shard:
 
     def read(self) -> bytes:
         if self.compressed_size:
-            return _decompressed(self)
+            return shared(self, "bytes", lambda: _decompressed(self))
         return self._checked(read_range(self.path, self.offset, self.size))
 
     def _checked(self, data: bytes) -> bytes:
@@ -141,9 +141,7 @@ class Shard:
                 yield index, row
 
 
-@lru_cache(maxsize=1)
 def _decompressed(shard: Shard) -> bytes:
-    """Neighbouring steps read the same shard."""
     try:
         frame = read_range(shard.path, shard.offset, shard.compressed_size)
         return shard._checked(zstd.decompress(frame))

@@ -241,7 +241,6 @@ class Batch(Rows):
         self._write_rows(np.arange(len(rows)), rows, parents)
 
     def close(self) -> Facts:
-        pa.default_memory_pool().release_unused()  # or the next step's arrays would lie on top
         return self.facts | self.layer.close()
 
     def _write_rows(

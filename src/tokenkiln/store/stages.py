@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self
 
 from tokenkiln.base.errors import RecipeError
+from tokenkiln.base.memory import running
 from tokenkiln.store.files import digest_json
 from tokenkiln.store.keys import identity, library_versions
 
@@ -116,4 +117,5 @@ class Job:
         return self.stage.holds is None or self.stage.holds(facts, **self.arguments)
 
     def run(self, out: Path) -> Facts:
-        return self.stage.function(out, **self.arguments)
+        with running(self.stage.name):
+            return self.stage.function(out, **self.arguments)

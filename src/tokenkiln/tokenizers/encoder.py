@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tokenkiln.base.errors import RecipeError
+from tokenkiln.base.memory import model
 from tokenkiln.records.ragged import Array, Ragged
 from tokenkiln.store.files import UNKEYED, FileRef
 from tokenkiln.store.workspace import Entry
@@ -28,15 +29,15 @@ FOLDER = "tokenizer"
 CONFIG, OWN_CONFIG = f"{FOLDER}/tokenizer_config.json", "own_config.json"
 DEFINITION, PIECES = "engine.json", "engine.model"
 _MOST_LOADED = 4
-_loaded: dict[tuple[str, str], Engine] = {}
 
 
 def load_engine(name: str, digest: str, prepared: Path) -> Engine:
     """Load an engine from a prepared tokenizer's folder, once in each process."""
-    if (engine := _loaded.get((name, digest))) is None:
-        for oldest in list(_loaded)[: 1 - _MOST_LOADED]:
-            _loaded.pop(oldest, None)
-        engine = _loaded[name, digest] = _load(name, digest, prepared)
+    loaded = model("tokenizers", dict[tuple[str, str], Engine])
+    if (engine := loaded.get((name, digest))) is None:
+        for oldest in list(loaded)[: 1 - _MOST_LOADED]:
+            loaded.pop(oldest, None)
+        engine = loaded[name, digest] = _load(name, digest, prepared)
     return engine
 
 

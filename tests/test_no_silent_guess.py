@@ -52,3 +52,32 @@ def test_a_function_reruns_however_it_tests_for_a_file(direct, asks):
     assert direct.curate(["x"], {"use": "own.py:step"})[0]["n"] is False
     (direct.folder / "own.pyx").touch()
     assert direct.curate(["x"], {"use": "own.py:step"})[0]["n"] is True
+
+
+def tsv_texts(direct, cells, **keys):
+    rows = "".join(f"{number}\t{cell}\r\n" for number, cell in enumerate(cells))
+    (direct.folder / "a.tsv").write_bytes(f"id\ttext\r\n{rows}".encode())
+    return [row["text"] for row in direct.curate({"path": "a.tsv"} | keys)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "unquoted"),
+    [
+        (['"Go."', "He went."], ["Go.", "He went."]),
+        (['"A ""b"""', 'A 5" disk', 'A 3" disk'], ['A "b"', 'A 5" disk', 'A 3" disk']),
+        (['"Well, go."', "No, stay."], ["Well, go.", "No, stay."]),
+    ],
+    ids=["speech", "mixed", "commas"],
+)
+def test_quotes_in_a_tsv_that_fit_both_readings_need_the_key(direct, cells, unquoted):
+    with pytest.raises(TokenkilnError, match=r"a\.tsv.*`quoted: true`"):
+        tsv_texts(direct, cells)
+    assert tsv_texts(direct, cells, quoted=False) == cells
+    assert tsv_texts(direct, cells, quoted=True) == unquoted
+
+
+def test_quotes_in_a_tsv_that_fit_one_reading_need_no_key(direct):
+    assert tsv_texts(direct, ['"Well, go."', "No."]) == ["Well, go.", "No."]  # as Excel saves it
+    assert tsv_texts(direct, ['"Go."', '"A ""b"""']) == ["Go.", 'A "b"']
+    (direct.folder / "pairs.tsv").write_text('text\tother\n"Go on\tGeh weiter"\nNo\tNein\n')
+    assert direct.curate("pairs.tsv")[0] == {"text": '"Go on', "other": 'Geh weiter"'}

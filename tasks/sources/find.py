@@ -195,6 +195,7 @@ class _Readings:
             file_format,
             encoding=source.encoding,
             delimiter=source.delimiter,
+            quoted=source.quoted,
             header_hint=source.field if is_table or file_format in ("csv", "tsv", "json") else None,
             column_names=tuple(source.column_names),
             records=source.records,

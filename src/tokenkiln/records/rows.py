@@ -60,6 +60,7 @@ class Reading:
     format: str
     encoding: str | None = None
     delimiter: str | None = None
+    quoted: bool | None = None
     header_hint: str | None = None
     column_names: tuple[str, ...] = ()
     records: str | None = None

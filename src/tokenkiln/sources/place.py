@@ -78,6 +78,11 @@ class Place(Settings):
         title="Delimiter",
         description="What separates the columns of a CSV file. Default: detected.",
     )
+    quoted: bool | None = Field(
+        None,
+        title="Quoted",
+        description="Whether quotes enclose a CSV or TSV file's cells. If not, they are text.",
+    )
     column_names: list[str] = Field(
         [], title="Column names", description="For a CSV file that has no header row."
     )

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 READING_OPTIONS = (
-    *("encoding", "delimiter", "column_names", "records", "text_unit", "extractor"),
+    *("encoding", "delimiter", "quoted", "column_names", "records", "text_unit", "extractor"),
     *("variant", "keep_closing_sections", "templates", "sheet"),
 )
 BuildAll = Callable[[Iterable[Job]], list[Entry]]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TextIO
 
+from tokenkiln.base.errors import DataError
 from tokenkiln.base.streams import HEAD_BYTES, bounded_lines
 from tokenkiln.records.rows import BadRow, too_large
 
@@ -128,26 +129,42 @@ def _rest_of_cell(
 
 
 def tsv_is_quoted(text: TextIO, width: int) -> bool:
-    """Many TSV files have no quoting, and a quote is text. The first block with any decides.
-
-    A writer that quotes leaves no quote bare, and seldom quotes what looks like whole rows.
-    """
+    """In many TSV files a quote is text. The first block with any must fit one reading alone."""
     while (block := text.read(_BLOCK_CHARACTERS)) and '"' not in block:
         block = text.readline(_BLOCK_CHARACTERS)
         if '"' in block:
             block += text.read(_BLOCK_CHARACTERS)
             break
-    is_cut = bool(text.read(1))
-    votes = sum(_vote(cell, width, is_cut) for cell in _QUOTED_TSV_CELL.findall(block))
-    return votes >= sum('"' in line for line in _QUOTED_TSV_CELL.sub("", block).splitlines())
+    block = re.sub("\r\n?", "\n", block)
+    cells = list(_QUOTED_TSV_CELL.finditer(block))
+    if text.read(1):  # the block ends anywhere, perhaps inside a cell
+        is_open = cells and cells[-1].end() == len(block)
+        block = block[: block.rfind("\n", 0, cells.pop().start() if is_open else None) + 1]
+        cells = list(_QUOTED_TSV_CELL.finditer(block))
+    rest = _QUOTED_TSV_CELL.sub("\0", block)
+    signs = {_shows_quoting(cell, width) for cell in cells} | ({False} if '"' in rest else set())
+    # Some writers quote every text, and Excel each one that has a comma.
+    is_in_every_row = all("\0" in line for line in rest.split("\n") if line.strip())
+    is_for_commas = signs == {None} and "," not in rest and all("," in cell[0] for cell in cells)
+    if is_in_every_row or is_for_commas or not signs:
+        signs.add(True)
+    if len(signs := signs - {None}) != 1:
+        raise DataError(
+            "its quotes may enclose cells, or be part of the text. Set the source's "
+            "`quoted: true` for the first, or `quoted: false` to keep every quote."
+        )
+    return True in signs
 
 
-def _vote(cell: str, width: int, may_be_cut: bool) -> int:
-    """1 if what stands between quotes suggests a writer that quotes, -1 if it suggests none."""
-    if not cell[1:].endswith('"'):
-        return 0 if may_be_cut else -1
-    later = cell[1:-1].splitlines()[1:]
-    if later and all(line.count("\t") == width - 1 and line[:1] != "\t" for line in later):
-        return -1 if len(later) > 1 else 0
-    is_speech = not later and '""' not in cell and cell[-2] in ".!?…。"
-    return 0 if is_speech else 1
+def _shows_quoting(cell: re.Match[str], width: int) -> bool | None:
+    """Whether a writer must have put these quotes. None if they may as well be the text's."""
+    if not cell[0][1:].endswith('"'):
+        return False
+    if "\t" not in cell[0] and "\n" not in cell[0]:
+        return '""' in cell[0][1:-1] or None
+    block = cell.string
+    start, end = block.rfind("\n", 0, cell.start()) + 1, block.find("\n", cell.end())
+    lines = block[start : end if end >= 0 else None].split("\n")
+    if any(line.count("\t") != width - 1 for line in lines):
+        return True
+    return None if len(lines) == 2 else False  # as they stand, they are whole rows

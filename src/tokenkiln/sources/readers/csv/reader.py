@@ -47,8 +47,8 @@ class Csv(Reader):
     name = "csv"
     suffixes: ClassVar[tuple[str, ...]] = (".csv",)
     is_typed = False
-    version = 3
-    options = ("encoding", "delimiter", "column_names")
+    version = 4
+    options = ("encoding", "delimiter", "quoted", "column_names")
 
     def rows(self, path: Path, reading: Reading) -> RawRows:
         return read_csv(path, reading.encoding or detect_encoding(path), reading)
@@ -69,7 +69,7 @@ def read_csv(path: Path, encoding: str, reading: Reading) -> RawRows:
     names, width = layout.names, len(layout.names)
     was_converted = cache(partial(_has_only_crlf, path, encoding))
     dialect = replace(layout.dialect, width=width)
-    if dialect.delimiter == "\t" and width > 1:
+    if reading.quoted is None and dialect.delimiter == "\t" and width > 1:
         with open_text(path, encoding, newline="") as text:
             dialect = replace(
                 dialect, is_quoted=dialect.has_backslashes or tsv_is_quoted(text, width)
@@ -121,8 +121,11 @@ def _detect_layout(head: str, reading: Reading) -> _Layout:
     declared = _DECLARED.match(head)
     usual_first = "\t" + _DELIMITERS if reading.format == "tsv" else _DELIMITERS
     candidates = reading.delimiter or (declared[1] if declared else usual_first)
+    is_quoted = reading.quoted is not False
     layouts = [
-        layout for each in candidates if (layout := _layout_with(Dialect(each), head, reading))
+        layout
+        for each in candidates
+        if (layout := _layout_with(Dialect(each, is_quoted=is_quoted), head, reading))
     ]
     best = max(layouts, key=lambda layout: layout.confidence, default=None)
     tied = [each.dialect.delimiter for each in layouts if best and _is_as_good(each, best)]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from io import BytesIO
 from xml.etree import ElementTree
-from zipfile import ZipFile, is_zipfile
+from zipfile import ZipFile
 
 from tokenkiln.store.files import BLOCK_BYTES
 
@@ -50,7 +50,7 @@ def _count(element: ElementTree.Element, what: str) -> int:
 
 def formula_without_result(book: bytes, sheet: str) -> str | None:
     """Its cell, which calamine takes for empty. Libraries such as openpyxl save no results."""
-    if not is_zipfile(BytesIO(book)):
+    if not book.startswith(b"PK"):  # an .xls file may only end in an archive, of its theme
         return None
     with ZipFile(BytesIO(book)) as archive:
         if not (part := _xlsx_part(archive, sheet)):

@@ -265,6 +265,15 @@ def test_a_chunk_ends_at_a_stop_and_never_inside_a_letter(direct, unit):
     assert all(regex.fullmatch(whole, piece) for piece in pieces)
 
 
+@pytest.mark.parametrize("most", range(30, 60, 7))
+def test_a_chunk_holds_a_formula_whole(direct, most):
+    text = "so $a + b = c. 5$ and then $$x +\ny$$ too " * 9
+    pieces = after(direct, [text], {"chunk": most})
+    assert "".join(pieces) == text and max(map(len, pieces)) <= most
+    for formula in ("$a + b = c. 5$", "$$x +\ny$$"):
+        assert sum(piece.count(formula) for piece in pieces) == 9
+
+
 def test_a_phone_is_found_before_its_extension(direct):
     rows = direct.curate([{"text": "(212) 555-0187x12 or +44 20 7946 0958ext.3"}], "redact")
     assert rows[0]["text"] == "<PHONE>x12 or <PHONE>ext.3"

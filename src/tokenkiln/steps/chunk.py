@@ -28,7 +28,8 @@ _LAST_BREAKS = [regex.compile(rf"(?s:.*)(?:{ending})") for ending in _BREAKS]
 _WORD_START = regex.compile(r"(?<=[\s。！？，．])\S")
 # Thai and Lao write some vowels before their consonant.
 _GRAPHEME = regex.compile(r"\p{Logical_Order_Exception}?\X")
-_LONGEST_GRAPHEME = 64
+_LONGEST_GRAPHEME, _LONGEST_FORMULA = 64, 2000
+_FORMULA = regex.compile(r"\$\$[^$]+\$\$|\$(?!\s)[^$\n]+(?<!\s)\$(?!\d)")
 
 
 class Chunk(RowStep):
@@ -39,7 +40,7 @@ class Chunk(RowStep):
 
     name = "chunk"
     short = "max_characters"
-    version = 2
+    version = 3
     libraries = ("regex",)
     makes_rows = True
     max_characters: Count = Field(description="The most that a chunk may have.")
@@ -71,7 +72,10 @@ class Chunk(RowStep):
         while len(text) - start > most:
             earliest, end = start + max(most // 3, self.overlap + most // 4, 1), start + most
             breaks = (pattern.match(text, earliest - 1, end) for pattern in _LAST_BREAKS)
-            end = _whole(text, start, next((found.end() for found in breaks if found), end))
+            end = next((found.end() for found in breaks if found), end)
+            end = _whole(
+                text, start, _outside_formula(text, start, end, range(earliest, start + most + 1))
+            )
             yield text[start:end]
             word = _WORD_START.search(text, end - self.overlap, end)
             start = _whole(
@@ -84,6 +88,15 @@ class Chunk(RowStep):
         if 2 * self.overlap > self.max_characters:
             raise ValueError("`overlap` may be half of `max_characters` at most. Lower it.")
         return self
+
+
+def _outside_formula(text: str, start: int, cut: int, allowed: range) -> int:
+    """The cut, or else an end of the formula that it falls in, if one is allowed."""
+    first = max(cut - _LONGEST_FORMULA, start)
+    for found in _FORMULA.finditer(text, first, cut + _LONGEST_FORMULA):
+        if found.start() < cut < found.end():
+            return next((at for at in found.span() if at in allowed), cut)
+    return cut
 
 
 def _whole(text: str, start: int, cut: int) -> int:

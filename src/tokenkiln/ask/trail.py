@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from pydantic import BaseModel
@@ -29,6 +30,8 @@ from tokenkiln.sources.origins import LoadedFiles
 from tokenkiln.sources.row_reader import RowReader, reader_of
 from tokenkiln.steps.dedup.pairs import TWINS_FILE
 from tokenkiln.steps.rules import Rule, rules_of
+from tokenkiln.store.files import digest_json
+from tokenkiln.store.keys import identity
 
 _HEADER = f"tokenkiln trail 2, {VERSION}\n".encode()
 _OTHERS = {"PosixPath", "_received", "mirror_of"}
@@ -120,16 +123,14 @@ class Trail:
         """All that is in it follows from these, but for files and lines."""
         layers = [applied.layer for applied in self.layers]
         layers += [drops.layer for drops in self.drops if isinstance(drops, ByLayer)]
-        return [
-            [
-                (layer.step, layer.entry, layer.before.shard, layer.before.window)
-                for layer in layers
-            ],
-            [applied.reader for applied in self.layers],
-            [drops for drops in self.drops if not isinstance(drops, ByLayer)],
-            [(rows.view, rows.reader) for rows in self.left],
-            self.titles,
-        ]
+        parts = chain(
+            ((each.step, each.entry, each.before.shard, each.before.window) for each in layers),
+            (applied.reader for applied in self.layers),
+            (drops for drops in self.drops if not isinstance(drops, ByLayer)),
+            ((rows.view, rows.reader) for rows in self.left),
+        )
+        # One at a time, since a large run has many.
+        return [[digest_json(identity(part)) for part in parts], self.titles]
 
     def followed_by(self, parts: Sequence["Trail"]) -> "Trail":
         """A curriculum's parts go on from the rows that it divided."""

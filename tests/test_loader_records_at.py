@@ -12,7 +12,7 @@ from tokenkiln.loaders import best_fit, bshd_loader, cp_loader, thd_loader
 from tokenkiln.loaders.batch_packing import Packer
 from tokenkiln.loaders.pieces import whole
 from tokenkiln.loaders.ranks import Portion, Ranks
-from tokenkiln.loaders.shuffling import permuted
+from tokenkiln.loaders.shuffling import ascending, permuted
 
 RECORDS = encoded(proteins(300))
 SHAPES = [
@@ -166,6 +166,17 @@ def test_only_a_far_step_starts_numba(data, monkeypatch):
 def test_a_place_has_one_record_however_many_are_permuted_at_once():
     together = permuted(np.arange(5000), 5000, key=7)
     assert np.array_equal(permuted(np.arange(50), 5000, key=7), together[:50])
+
+
+@pytest.mark.parametrize("count", [1, 63, 5000])
+def test_the_inverse_finds_each_records_place(count):
+    records = permuted(np.arange(count), count, key=7)
+    assert np.array_equal(permuted(records, count, key=7, inverse=True), np.arange(count))
+
+
+@pytest.mark.parametrize("values", [[], [2**63, 2**20, 2**40], [2**63 + 1, 2**63, 0]])
+def test_values_that_differ_only_in_low_bits_are_put_in_order_too(values):
+    assert [values[at] for at in ascending(np.array(values, np.uint64))] == sorted(values)
 
 
 def test_a_stream_refuses(tmp_path):

@@ -78,7 +78,8 @@ class Packer:
 
 
 def _greedy_bounds(costs: Array, capacity: int) -> list[int]:
-    totals, bounds = offsets_from(costs).tolist(), [0]
-    while bounds[-1] < len(costs):
-        bounds.append(bisect_right(totals, totals[bounds[-1]] + capacity) - 1)
+    totals, bounds, end, count = offsets_from(costs).tolist(), [0], 0, len(costs)
+    while end < count:
+        end = bisect_right(totals, totals[end] + capacity, end) - 1
+        bounds.append(end)
     return bounds

@@ -116,8 +116,12 @@ class EpochPlan:
         window = next(replace(self, packer=former)._windows(position, Counts()))
         return EpochPosition(window.after or position.cursor, window.pieces[position.taken :])
 
+    @property
+    def order_key(self) -> int | None:
+        return self._key("order")
+
     def chunks(self, cursor: Cursor) -> Iterator[SourceChunk]:
-        return self.source.chunks(cursor, self._key("order"), self.share)
+        return self.source.chunks(cursor, self.order_key, self.share)
 
     def _windows(self, start: EpochPosition, counts: Counts) -> Iterator[Window]:
         chunks = self.chunks(start.cursor)

@@ -2,7 +2,7 @@
 
 import mmap
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, pairwise
@@ -15,7 +15,7 @@ import psutil
 
 from tokenkiln.base.errors import DataError, RecipeError
 from tokenkiln.loaders.pieces import AT, LENGTH, RECORD, Pieces, Tape, whole
-from tokenkiln.loaders.shuffling import permuted
+from tokenkiln.loaders.shuffling import ascending, permuted
 from tokenkiln.loaders.source import Cursor, Portion, SourceChunk, SpecialIds
 from tokenkiln.output.dataset import Dataset, open_dataset
 from tokenkiln.records.ragged import Array, offsets_from
@@ -24,6 +24,7 @@ from tokenkiln.store.files import digest_json
 CHUNK_RECORDS = 8192
 """The window of best-fit packing. Saved states depend on it."""
 _PERMUTED_AT_ONCE = 4 * CHUNK_RECORDS
+_SCANNED_AT_ONCE = 2**17
 
 
 @dataclass(frozen=True)
@@ -63,29 +64,34 @@ class MappedRecords:
         return int(row) + sum(len(offsets) - 1 for offsets in self.offsets[:file])
 
     def longest(self) -> int:
-        lengths = map(np.diff, self.offsets)
-        if self.labels:
-            lengths = map(np.multiply, lengths, self.labels)
-        return max(int(length.max(initial=0)) for length in lengths)
+        return max((int(lengths.max()) for _, lengths in self.lengths()), default=0)
 
-    def has_no_gaps(self) -> bool:
-        """Whether every record is read, and has tokens."""
-        return not self.labels and all(np.diff(offsets).all() for offsets in self.offsets)
+    def lengths(self) -> Iterator[tuple[int, Array]]:
+        """In the stored order, in runs, each with its first record. 0 for one that isn't read."""
+        first = 0
+        for file, offsets in enumerate(self.offsets):
+            for start in range(0, len(offsets) - 1, _SCANNED_AT_ONCE):
+                lengths = np.diff(offsets[start : start + _SCANNED_AT_ONCE + 1])
+                if self.labels:
+                    lengths *= self.labels[file][start : start + _SCANNED_AT_ONCE]
+                yield first + start, lengths
+            first += len(offsets) - 1
 
     def _locate(self, records: Array, firsts: Array) -> Pieces:
-        order = np.argsort(records)
+        order = ascending(records.astype(np.uint64) << np.uint64(len(records).bit_length()))
+        ordered = records.take(order)
         addresses, lengths = np.empty((2, len(records)), np.int64)
         is_read = np.ones(len(records), bool)
-        for file, (low, high) in enumerate(pairwise(np.searchsorted(records[order], firsts))):
+        for file, (low, high) in enumerate(pairwise(np.searchsorted(ordered, firsts).tolist())):
             if low < high:
-                places = order[low:high]
-                rows = records[places] - firsts[file]
-                starts = self.offsets[file][rows]
+                places, rows = order[low:high], ordered[low:high] - firsts[file]
+                starts = self.offsets[file].take(rows)
                 addresses[places] = starts + self.tape.starts[file]
-                lengths[places] = self.offsets[file][rows + 1] - starts
+                lengths[places] = self.offsets[file].take(rows + 1) - starts
                 if self.labels:
-                    is_read[places] = self.labels[file][rows]
-        return whole(records, addresses, lengths).compress(is_read, axis=0)
+                    is_read[places] = self.labels[file].take(rows)
+        pieces = whole(records, addresses, lengths)
+        return pieces.compress(is_read, axis=0) if self.labels else pieces
 
 
 @dataclass(frozen=True)
@@ -135,10 +141,19 @@ def _expect_random_reads(files: list[Array]) -> None:
             mapping.madvise(mmap.MADV_RANDOM)
 
 
-def chunk_sizes(count: int, cursor: Cursor) -> Iterator[tuple[int, Cursor]]:
-    """The size of each chunk of `count` records or blocks, and the cursor after it."""
-    for start, stop in pairwise(chain(range(cursor[1], count, CHUNK_RECORDS), [count])):
-        yield stop - start, (0, stop)
+def chunk_sizes(
+    count: int, cursor: Cursor, key: int | None, extras: Iterable[tuple[Array, Array]] = ()
+) -> Iterator[tuple[int, Cursor]]:
+    """How many pieces each chunk of `count` records or blocks gives, and the cursor after it.
+
+    Each gives one, but for those in `extras`, which give so many more.
+    """
+    stops = np.append(np.arange(cursor[1], count, CHUNK_RECORDS), count)[1:]
+    sizes = np.diff(stops, prepend=cursor[1])
+    for records, more in extras:
+        places = permuted(records, count, key, inverse=True) - cursor[1]
+        np.add.at(sizes, places[places >= 0] // CHUNK_RECORDS, more[places >= 0])
+    return ((size, (0, stop)) for size, stop in zip(sizes.tolist(), stops.tolist(), strict=True))
 
 
 def _in_order(count: int, cursor: Cursor, key: int | None) -> Iterator[tuple[Array, Cursor]]:

@@ -35,18 +35,25 @@ def truncated(pieces: Pieces, most: int) -> Pieces:
 
 
 def split(pieces: Pieces, most: int) -> Pieces:
-    counts = -(-pieces[:, LENGTH] // most)
-    parts, skipped = np.repeat(pieces, counts, axis=0), places_within(counts) * most
-    parts[:, START] += skipped
-    parts[:, AT] += skipped
-    parts[:, LENGTH] = np.minimum(parts[:, LENGTH] - skipped, most)
+    """Only the long ones are looked at, which are mostly few."""
+    long = np.flatnonzero(pieces[:, LENGTH] > most)
+    more = (pieces[long, LENGTH] - 1) // most
+    counts = np.minimum(pieces[:, LENGTH], 1)
+    counts[long] += more
+    parts = pieces.take(np.repeat(np.arange(len(pieces)), counts), axis=0)
+    numbers = places_within(more + 1)
+    cut, skipped = np.repeat(offsets_from(counts)[long], more + 1) + numbers, numbers * most
+    parts[cut, START] += skipped
+    parts[cut, AT] += skipped
+    parts[cut, LENGTH] = np.minimum(parts[cut, LENGTH] - skipped, most)
     return parts
 
 
 def without_lone_tokens(parts: Pieces) -> Pieces:
     """A split record's last token takes its neighbour along: alone, it has nothing to predict."""
-    lone = np.flatnonzero((parts[:, LENGTH] == 1) & (parts[:, START] > 0))
-    lone, parts = lone[parts[lone - 1, LENGTH] > 2], parts.copy()
+    lone = np.flatnonzero(parts[:, LENGTH] == 1)
+    lone = lone[(parts[lone, START] > 0) & (parts[lone - 1, LENGTH] > 2)]
+    parts = parts.copy()
     parts[lone - 1, LENGTH] -= 1
     parts[lone, START : LENGTH + 1] += (-1, -1, 1)
     return parts

@@ -21,14 +21,24 @@ def order_of(count: int, key: int | None) -> Array:
     """A whole permutation, for what fits in memory. Without a key, the identity."""
     if key is None:
         return np.arange(count)
-    return np.argsort(mix(np.arange(count, dtype=np.uint64), key))
+    return ascending(mix(np.arange(count, dtype=np.uint64), key))
 
 
-def permuted(places: Array, count: int, key: int | None) -> Array:
+def ascending(values: Array) -> Array:
+    """`argsort` of distinct uint64s, by a plain sort with each one's place in its low bits."""
+    low_bits = np.uint64(2 ** len(values).bit_length() - 1)
+    marked = values & ~low_bits | np.arange(len(values), dtype=np.uint64)
+    marked.sort()
+    if ((marked[1:] ^ marked[:-1]) <= low_bits).any():  # two differ only in their low bits
+        return np.argsort(values)
+    return np.asarray(marked & low_bits).view(np.int64)
+
+
+def permuted(places: Array, count: int, key: int | None, *, inverse: bool = False) -> Array:
     """What stands at these places in a permutation of range(count), which is never built.
 
     A Feistel network permutes the next power of four. A value that lands beyond `count` goes
-    through it again, which keeps the bijection.
+    through it again, which keeps the bijection. The `inverse` says where these values stand.
     """
     if key is None:
         return places
@@ -42,8 +52,12 @@ def permuted(places: Array, count: int, key: int | None) -> Array:
     while len(pending):
         moved = values[pending]
         left, right = moved >> half, moved & int(low_bits)
-        for scramble in rounds:
-            left, right = right, left ^ scramble(right)
+        if inverse:
+            for scramble in reversed(rounds):
+                left, right = right ^ scramble(left), left
+        else:
+            for scramble in rounds:
+                left, right = right, left ^ scramble(right)
         values[pending] = moved = (left << half) | right
         pending = pending.compress(moved >= count)
     return values

@@ -11,6 +11,7 @@ from tokenkiln.loaders.epochs import EpochPlan, EpochPosition
 from tokenkiln.loaders.mapped import MappedBlocks, MappedRecords, chunk_sizes
 from tokenkiln.loaders.pieces import LENGTH
 from tokenkiln.loaders.source import Cursor
+from tokenkiln.records.ragged import Array
 
 _SCAN_SPEEDUP = 16
 """About how much faster lengths are read in the stored order than in the epoch's."""
@@ -53,16 +54,26 @@ def skip_windows(plan: EpochPlan, start: EpochPosition, most: int) -> tuple[Epoc
 
 def _piece_counts(plan: EpochPlan, cursor: Cursor, wanted: int) -> Iterator[tuple[int, Cursor]]:
     """How many pieces each chunk gives, and the cursor after it."""
-    source, truncates = plan.source, plan.options.overlong == "truncate"
-    if isinstance(source, MappedBlocks) or (
-        isinstance(source, MappedRecords)
-        and source.count < wanted * _SCAN_SPEEDUP
-        and source.has_no_gaps()
-        and (truncates or source.longest() <= plan.max_seq_length)
-    ):
-        yield from chunk_sizes(source.count, cursor)
-        return
-    for chunk in plan.chunks(cursor):
-        lengths = chunk.records[:, LENGTH]
-        counts = lengths > 0 if truncates else -(-lengths // plan.max_seq_length)
-        yield int(np.sum(counts)), chunk.after
+    source, key = plan.source, plan.order_key
+    if isinstance(source, MappedBlocks):
+        return chunk_sizes(source.count, cursor, key)
+    if isinstance(source, MappedRecords) and source.count < wanted * _SCAN_SPEEDUP:
+        return chunk_sizes(source.count, cursor, key, _extra_pieces(plan, source))
+    return (
+        (int(np.sum(_pieces_of(plan, chunk.records[:, LENGTH]))), chunk.after)
+        for chunk in plan.chunks(cursor)
+    )
+
+
+def _extra_pieces(plan: EpochPlan, source: MappedRecords) -> Iterator[tuple[Array, Array]]:
+    """The records that give no piece or several, and how many more than one."""
+    for first, lengths in source.lengths():
+        unusual = np.flatnonzero((lengths == 0) | (lengths > plan.max_seq_length))
+        more = _pieces_of(plan, lengths[unusual].astype(np.int64)) - 1
+        yield first + unusual[more != 0], more[more != 0]
+
+
+def _pieces_of(plan: EpochPlan, lengths: Array) -> Array:
+    if plan.options.overlong == "truncate":
+        return np.minimum(lengths, 1)
+    return -(-lengths // plan.max_seq_length)

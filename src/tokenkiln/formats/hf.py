@@ -77,7 +77,7 @@ def chunk(
     return {"details": {"hf": {split: {"blocks": blocks, "dropped_tokens": rest}}}}
 
 
-@stage("to_hf", version=3, libraries=("pyarrow",))
+@stage("to_hf", version=4, libraries=("pyarrow",))
 def rows_to_arrow(out: Path, rows: RowTable, name: str) -> Facts:
     import pyarrow as pa
 

@@ -63,7 +63,7 @@ def _job(rows: EncodedRows | RowTable, folder: str, split: str, number: int) -> 
     return to_parquet(rows, name).about(f"{split} {number}")
 
 
-@stage("to_parquet", version=4, libraries=("pyarrow",))
+@stage("to_parquet", version=5, libraries=("pyarrow",))
 def to_parquet(out: Path, rows: EncodedRows | RowTable, name: str) -> Facts:
     import pyarrow.parquet as pq
 

@@ -14,7 +14,7 @@ from tokenkiln.base.errors import DataError
 from tokenkiln.base.memory import release_arrows_memory
 from tokenkiln.records.arrow_types import without_unused
 from tokenkiln.records.columns import PLAIN_TYPES, in_one_piece, of_type, to_numbers
-from tokenkiln.records.ragged import Array
+from tokenkiln.records.ragged import Array, offsets_from
 from tokenkiln.records.rows_in_memory import Rows
 from tokenkiln.records.shapes import EXACT_IN_A_FLOAT, arrow_type, merge, shape_of_columns, to_array
 from tokenkiln.store.stages import Facts
@@ -106,19 +106,27 @@ def read_schema(text: str) -> pa.Schema:
 
 
 def batches_of(parts: Iterable[Rows], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    """Cut by the rows' sizes alone, so that the bytes don't depend on how the sources were cut."""
-    held, total = pa.Table.from_batches([], schema), 0
-    for table in map(partial(_table_of, schema), parts):
+    return map(_joined, cut_by_size(map(partial(_table_of, schema), parts), _BATCH_BYTES))
+
+
+def cut_by_size(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
+    """By the rows' sizes alone, so that the bytes don't depend on how the sources were cut.
+
+    A row counts for at least `_ROW_BYTES`.
+    """
+    held, total = None, 0
+    for table in filter(len, tables):
         release_arrows_memory()
-        ends = total + np.cumsum(_sizes(table))
-        lasts = np.flatnonzero(np.diff(ends // _BATCH_BYTES, prepend=total // _BATCH_BYTES))
-        counts = np.diff(lasts + 1, prepend=-len(held)).tolist()
-        held, total = pa.concat_tables([held, table]), int(ends[-1])
-        for count in counts:
-            yield _joined(held.slice(0, count))
+        sizes = sum(map(_sizes, map(in_one_piece, table.columns)), np.full(len(table), _ROW_BYTES))
+        ends = total + np.cumsum(sizes)
+        held = table if held is None else pa.concat_tables([held, table])
+        lasts = np.flatnonzero(np.diff(ends // size, prepend=total // size))
+        total = int(ends[-1])
+        for count in np.diff(lasts + 1, prepend=len(table) - len(held)).tolist():
+            yield held.slice(0, count)
             held = held.slice(count)
-    if len(held):
-        yield _joined(held)
+    if held:
+        yield held
 
 
 def _table_of(schema: pa.Schema, rows: Rows) -> pa.Table:
@@ -129,15 +137,24 @@ def _joined(table: pa.Table) -> pa.RecordBatch:
     return without_unused(pa.concat_batches(list(map(without_unused, table.to_batches()))))
 
 
-def _sizes(table: pa.Table) -> Array:
-    """Roughly: what is nested is guessed."""
-    sizes = np.full(len(table), _ROW_BYTES)
-    for column in map(in_one_piece, table.columns):
-        if column.type in (*_STRINGS, pa.binary(), pa.large_binary()):
-            sizes += to_numbers(pc.binary_length(column))
-        elif pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
-            sizes += _ITEM_BYTES * to_numbers(pc.list_value_length(column))
-    return sizes
+def _sizes(column: pa.Array) -> Array:
+    """Roughly, each value's bytes: those of its strings, and a few for each item of a list."""
+    kind = column.type
+    if isinstance(column, pa.ExtensionArray):
+        return _sizes(column.storage)
+    if kind in (*_STRINGS, pa.binary(), pa.large_binary()):
+        return to_numbers(pc.binary_length(column))
+    if isinstance(column, pa.StructArray):
+        return np.asarray(sum(map(_sizes, column.flatten()), np.zeros(len(column), np.int64)))
+    if isinstance(column, pa.MapArray):
+        return _sizes(column.cast(pa.list_(kind.field(0).with_name("entries"))))
+    if isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
+        counts = to_numbers(pc.list_value_length(column)).astype(np.int64)
+        if pa.types.is_primitive(kind.value_type):
+            return counts * _ITEM_BYTES
+        inner = offsets_from(_sizes(column.flatten()))[offsets_from(counts)]
+        return counts * _ITEM_BYTES + np.diff(inner)
+    return np.zeros(len(column), np.int64)
 
 
 def serialised(schema: pa.Schema) -> str:

@@ -7,7 +7,7 @@ put in the same order apart: `origins` sorts a run of them by the records' posit
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -148,20 +148,22 @@ class RowsInOrder:
     schema: str | None
 
     def tables(self) -> Iterator["pa.Table"]:
-        """Cut by the rows alone, so that the bytes don't depend on how the sources were cut."""
-        import pyarrow as pa
-
+        from tokenkiln.formats.row_tables import cut_by_size
         from tokenkiln.index.columns import origin_table, row_groups, with_places
 
-        tables, places = [], dict[tuple[str, str], int]()
-        for rows, start, stop in self.slices:
+        places, schema = dict[tuple[str, str], int](), _read_schema(self.schema)
+
+        def table_of(rows: IndexedRows, start: int, stop: int) -> "pa.Table":
             indexes = rows.view.indexes()[start:stop]
-            table = origin_table(rows, indexes, _read_schema(self.schema), places)
-            tables.append(table.add_column(2, "group", row_groups(rows, indexes)))
-        yield with_places(pa.concat_tables(tables), list(places))
+            table = origin_table(rows, indexes, schema, places)
+            return table.add_column(2, "group", row_groups(rows, indexes))
+
+        size = _GROUP_BYTES // 2  # writing a group copies it
+        for table in cut_by_size(starmap(table_of, self.slices), size):
+            yield with_places(table, list(places))
 
 
-@stage("to_index", version=1, libraries=("pyarrow",), cost="small")
+@stage("to_index", version=2, libraries=("pyarrow",), cost="small")
 def to_index(out: Path, rows: ShuffledRows | RowsInOrder, name: str) -> Facts:
     import pyarrow.parquet as pq
 

@@ -1,6 +1,6 @@
 """The step `template`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,7 +29,7 @@ class Template(RowStep):
 
     name = "template"
     short = "template"
-    version = 2
+    version = 3
     libraries = ("jinja2",)
     reads_text = False
     is_quick = True
@@ -59,13 +59,17 @@ class Template(RowStep):
         is_read = is_chat and (is_transcript or "messages" not in batch.names())
         turns = batch.records if is_read else [{}] * len(batch)
         batch.require([name for name in columns_in(self.template) or () if name != "messages"])
-        texts = {}
+        texts = batch.until_full(self._rendered(batch, turns))
+        batch.indexes = batch.indexes[np.array([text is not None for text in texts], bool)]
+        batch.write(self.column, [text for text in texts if text is not None])
+
+    def _rendered(self, batch: "Batch", turns: Sequence[dict[str, Any]]) -> Iterator[str | None]:
         for index, row, turn in zip(batch.indexes.tolist(), batch.dicts(), turns, strict=True):
             try:
-                texts[index] = render(self.template, turn | row | _messages(turn))
+                yield render(self.template, turn | row | _messages(turn))
             except BadRow as bad:
                 batch.layer.reject(index, bad)
-        batch.layer.write(self.column, np.array(list(texts), np.int64), list(texts.values()))
+                yield None
 
 
 def _messages(record: dict[str, Any]) -> dict[str, Any]:

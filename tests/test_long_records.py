@@ -9,7 +9,6 @@ from tests import test_tokenizers
 from tests.support import GPT2, documents
 from tokenkiln.tokenizers import encoder, long_texts
 
-load = test_tokenizers.load
 STRETCH = 2**13
 TEXTS = {
     "prose": " ".join(documents(600)),

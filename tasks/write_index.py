@@ -9,7 +9,14 @@ from tokenkiln.chat.encode.packing import PACK_ORDER
 from tokenkiln.formats.export import Export
 from tokenkiln.formats.row_export import RowFile
 from tokenkiln.index.rows import IndexedRows
-from tokenkiln.index.stages import RowsInOrder, ShuffledRows, index_types, origins, to_index
+from tokenkiln.index.stages import (
+    RowsInOrder,
+    ShuffledRows,
+    index_schema,
+    index_types,
+    origins,
+    to_index,
+)
 from tokenkiln.mixture.splits import GROUPS
 from tokenkiln.output.index import index_name
 from tokenkiln.recipes.common import Recipe
@@ -135,14 +142,12 @@ def _schema(
     """Of the measures and the kept columns, if there are any."""
     if not any(rows.has_further_columns for group in groups for rows, _ in group):
         return None
-    from tokenkiln.formats.row_tables import common_schema
-
     entries = kiln.build_all(
         index_types(group).about(f"run {number}", _size(group))
         for number, group in enumerate(groups)
     )
     types = [each for entry in entries for each in entry.facts["types"] if each["names"]]
-    return common_schema(types, None) if types else None
+    return kiln.spread(index_schema, [(types,)], on_this_machine=True)[0] if types else None
 
 
 def _job(rows: ShuffledRows | RowsInOrder, split: str, number: int) -> Job:

@@ -75,3 +75,10 @@ def test_a_source_in_the_format_code_is_code_whatever_its_name(direct):
     source = {"path": "Makefile", "format": "code"}
     direct.call(flow="curate", sources=[source], steps=[FLATTENING], formats=["jsonl"])
     assert written(direct)[0]["text"] == BODY
+
+
+def test_a_table_keeps_its_headings_or_goes_whole(direct):
+    first = "Home | About\nPots\n| a | b |\n|---|---|\n| 1 | 2 |\nSize | Cone\n5 | 6"
+    second = "Home | About\nJugs\n| a | b |\n|---|---|\n| 3 | 4 |\nSize | Cone\n5 | 6"
+    rows = direct.curate([first, second], {"dedup": "lines"})
+    assert [row["text"] for row in rows] == [first, "Jugs\n| a | b |\n|---|---|\n| 3 | 4 |"]

@@ -48,6 +48,13 @@ def index_types(out: Path, parts: Sequence[tuple[IndexedRows, EncodedShard | Non
     return {"types": list({orjson.dumps(each): each for each in chain(*found)}.values())}
 
 
+def index_schema(types: list[Facts]) -> str:
+    """For a worker, since the flow's process has no other need of Arrow."""
+    from tokenkiln.formats.row_tables import common_schema
+
+    return common_schema(types, None)
+
+
 def _kept_rows(shard: EncodedShard) -> Array:
     keys = shard.table.keys()
     return np.asarray(keys["row"][shard.is_kept(keys)])

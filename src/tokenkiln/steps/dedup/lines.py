@@ -72,6 +72,7 @@ class LineCopies(Comparing):
 @dataclass(frozen=True)
 class DropLines(_OfProse):
     name = "dedup"
+    version = 3
     digests: Entry
     shard: int
     matches: Sequence[Entry]
@@ -87,9 +88,22 @@ class DropLines(_OfProse):
             stays = np.zeros(len(lines), bool)
             stays[firsts] = ~is_seen[distinct]
             is_seen[distinct] = True
-            return stays
+            tables = _tables(lines, owners)
+            return np.asarray(np.bincount(tables, stays)[tables] > 0)
 
         explain(batch, Rule("duplicate", "Each of its lines stands in an earlier row."))
         is_document = batch.has_reader and isinstance(batch.reader, DocumentReader)
         reason = "duplicate" if is_document or self.columns else None
         batch.keep_lines(is_new, reason, self.columns, spares_code=True)
+
+
+def _tables(lines: "pa.Array", owners: Array) -> Array:
+    """A number for each line, which the rows of a table share: neighbours with as many bars."""
+    import pyarrow.compute as pc
+
+    from tokenkiln.records.columns import to_numbers
+
+    bars, escaped = (to_numbers(pc.count_substring(lines, bar)) for bar in ("|", "\\|"))
+    borders, begins = bars - escaped, np.ones(len(lines), bool)
+    begins[1:] = (borders[1:] == 0) | (np.diff(borders) != 0) | (np.diff(owners) != 0)
+    return np.cumsum(begins)

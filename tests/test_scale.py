@@ -1,9 +1,14 @@
 """A refresh frees what it supersedes, and a large run that is unchanged looks no job up."""
 
+import gzip
+
 import pyarrow.parquet as pq
 import pytest
 
+import tokenkiln
 from tests.support import data_files, documents, write_jsonl
+from tokenkiln.ask.tables import Tables
+from tokenkiln.ask.why import why
 from tokenkiln.store.files import remove
 from tokenkiln.store.locks import locked
 from tokenkiln.store.workspace import Workspace
@@ -41,7 +46,7 @@ def test_refreshes_add_nothing_and_undoing_one_tokenises_nothing(direct, recipe)
     assert first["shuffle"] == 1
     for night in (1, 2):
         assert refresh(direct, recipe, night).stages["tokenize"].built == 1
-    assert entries(direct) == first and len(list(direct.workspace.glob("trails/*"))) == 1
+    assert entries(direct) == first and len(list(direct.workspace.glob("trails/*"))) == 2
     assert not built(direct.call(**recipe))
     assert not built(refresh(direct, recipe, 1)) & {"load", "normalize", "tokenize"}
 
@@ -59,6 +64,34 @@ def test_a_refresh_spares_what_another_output_uses(direct, recipe):
         refresh(direct, recipe, night)
     write_jsonl(direct.folder / "a.jsonl", TEXTS)
     assert not built(direct.call(**recipe, output="other"))
+
+
+def fates_in_versions(direct):
+    for version in direct.out.glob("versions/*"):
+        with Tables(tokenkiln.open(version), str(direct.workspace)) as tables:
+            yield why(tables, "a.jsonl.gz", 2).reason
+
+
+def packed_refresh(direct, night, **values):
+    """Compressed, so that the workspace has the only copy of each night's rows."""
+    rows = write_jsonl(direct.folder / "a.jsonl", [f"The news of night {night}."] * 2)
+    (direct.folder / "a.jsonl.gz").write_bytes(gzip.compress(rows.read_bytes(), mtime=0))
+    direct.call(flow="curate", sources=["a.jsonl.gz"], steps=["dedup"], **values)
+
+
+def test_a_refresh_spares_what_another_outputs_earlier_version_uses(direct):
+    for night in range(3):
+        packed_refresh(direct, night, keep_versions=2)
+        packed_refresh(direct, night, output="other")
+    assert list(fates_in_versions(direct)) == ["duplicate"] * 3
+
+
+def test_going_back_to_an_earlier_input_costs_no_kept_version_its_layers(direct):
+    for night in (0, 1, 2, 1):
+        packed_refresh(direct, night, keep_versions=2)
+    assert list(fates_in_versions(direct)) == ["duplicate"] * 3
+    packed_refresh(direct, 3, keep_versions=2)
+    assert entries(direct)["load"] == len(list(direct.workspace.glob("trails/*"))) == 3
 
 
 def test_what_a_live_run_may_need_goes_with_a_later_refresh(direct, recipe):

@@ -123,9 +123,9 @@ def _record(
     workspace, reports = kiln.workspace, reports_folder(kiln.workspace, shipment.full_reports).name
     destination = Destination(recipe.output, recipe.keep_versions, workspace)
     run = LatestRun.of(workspace, destination.address, kiln.inputs, *trails, reports)
-    notes = run.notes(version_of(shipment.files), reports)
+    notes = run.notes(version := version_of(shipment.files), reports)
     result = result_to_repeat(kiln, shipment, summary, run.entries, notes)
-    run = replace(run, recipe=digest_json(recipe.shaping()), result=result)
+    run = replace(run, recipe=digest_json(recipe.shaping()), version=version, result=result)
     supersede(workspace, run, max(recipe.keep_versions, int(destination.is_versioned)))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import orjson
 
@@ -135,6 +135,16 @@ def forget_trails(workspace: Workspace, versions: set[str]) -> None:
         trails.delete(version)
 
 
+class Superseded(TypedDict):
+    """What an earlier version of an output used, and the run after it did not."""
+
+    version: str
+    names: list[str]
+    """As `LatestRun` has them."""
+    entries: list[str]
+    """Those that go with the version."""
+
+
 @dataclass(frozen=True)
 class LatestRun:
     """What the last run that published an output used, which `cache gc --superseded` keeps."""
@@ -147,12 +157,13 @@ class LatestRun:
     machine: str = field(default_factory=socket.gethostname)
     recipe: str = ""
     """Its digest. A later run of the same one is a refresh."""
+    version: str = ""
     entries: list[str] = field(default_factory=list)
     """As `Inputs` has them. A refresh frees those that it no longer uses."""
     copies: list[str] = field(default_factory=list)
     """Those among them that only copy the tokens."""
-    earlier: list[list[str]] = field(default_factory=list)
-    """What each of the last refreshes superseded and has yet to free, the latest first."""
+    earlier: list[Superseded] = field(default_factory=list)
+    """The latest first."""
     overdue: list[str] = field(default_factory=list)
     """What a refresh would have freed, but for a live run."""
     result: dict[str, Any] | None = None

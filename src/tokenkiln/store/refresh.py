@@ -6,7 +6,7 @@ from tokenkiln.store.answer_uses import note_uses
 from tokenkiln.store.bucket_gc import BucketSweeper
 from tokenkiln.store.bucket_workspace import BucketWorkspace
 from tokenkiln.store.gc import FolderSweeper
-from tokenkiln.store.history import LatestRun, forget_trails, names_in_use
+from tokenkiln.store.history import LatestRun, Superseded, forget_trails, latest_runs, names_in_use
 from tokenkiln.store.workspace import Workspace
 
 
@@ -18,18 +18,25 @@ def supersede(workspace: Workspace, run: LatestRun, kept_versions: int) -> None:
     everything stays. So does the work of models and of users' code.
     """
     note_uses(workspace, run.requests)
-    last = LatestRun.load(workspace, run.output)
-    if not last or last.recipe != run.recipe:
+    if not (last := LatestRun.load(workspace, run.output)):
         return run.save(workspace)
-    if not (superseded := set(last.entries) - set(run.entries)):
+    is_refresh = last.recipe == run.recipe
+    stale = set(last.entries) - set(run.entries) if is_refresh else set()
+    if last.version == run.version and not stale:
         return replace(run, earlier=last.earlier, overdue=last.overdue).save(workspace)
-    copies = superseded.intersection(last.copies)
-    earlier, kept = [sorted(superseded - copies), *last.earlier], max(kept_versions, 1)
-    due = copies.union(last.overdue, *earlier[kept:]).difference(*earlier[:kept])
-    (run := replace(run, earlier=earlier[:kept], overdue=sorted(due))).save(workspace)
-    used = names_in_use(workspace)
-    if not kept_versions:
-        forget_trails(workspace, set(last.names) - used)
+    copies = stale.intersection(last.copies)
+    names = set(last.names).difference(run.names, map(_key_of, last.copies))
+    newest = Superseded(version=last.version, names=sorted(names), entries=sorted(stale - copies))
+    earlier = [newest, *last.earlier]
+    kept = [each for each in earlier if each["version"] != run.version][: max(kept_versions, 1)]
+    if not is_refresh:
+        return replace(run, earlier=kept).save(workspace)
+    gone = [each for each in earlier if each not in kept]
+    due = copies.union(last.overdue, *(each["entries"] for each in gone))
+    (run := replace(run, earlier=kept, overdue=sorted(due))).save(workspace)
+    versions = (each for latest in latest_runs(workspace) for each in latest.earlier)
+    used = names_in_use(workspace).union(*(each["names"] for each in versions))
+    forget_trails(workspace, {name for each in gone for name in each["names"]} - used)
     sweeper = (
         BucketSweeper(workspace)
         if isinstance(workspace, BucketWorkspace)

@@ -218,6 +218,8 @@ ROUNDED = ("step-embed", "step-score", "step-quality", "step-language")
 """Their last digits depend on the processor, so only the first are pinned."""
 UNPINNED = {
     "pretrain-judged": ("quality", "train_classifier", "language"),
+    "translate": ("convert",),  # the toy model's weights are trained on this processor
+    "step-translate": ("convert",),
 }
 """Stages that store floats, in recipes whose outputs don't."""
 INDEXED = ("pretrain", "sft", "curate", "pipeline")

@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import psutil
+
 from tokenkiln.tasks.engine.workers import worker_pool
 
 
@@ -21,3 +23,13 @@ def test_the_commands_workers_are_shared_unless_a_recipe_wants_another_number():
         for size, is_shared in ((None, True), (3, True), (1, False)):
             with worker_pool(size) as inner:
                 assert (inner is outer, inner.size) == (is_shared, size or 3)
+
+
+def test_a_renewed_pool_ends_its_processes_and_goes_on_in_new_ones():
+    with worker_pool(1) as pool:
+        first = pool.call(os.getpid)
+        assert pool.call(os.getpid) == first
+        pool.renew()
+        second = pool.call(os.getpid)
+        assert pool.call(os.getpid) == second != first
+        assert not psutil.pid_exists(first)

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -46,6 +47,7 @@ Result = TypeVar("Result")
 _RETRY_DELAYS = [1.0, 4.0, 15.0]
 _MOST_TASKS = 1000  # in a stage; more would cost the server much and tell nobody anything
 _FEW_TASKS, _TASK_BYTES = 64, 2**22  # past so many, jobs on less than this share a task
+_LONG_STAGE_SECONDS = 60  # after this, new workers cost next to nothing
 
 
 class RunCancelled(TokenkilnError):
@@ -175,6 +177,7 @@ class Kiln:
 
     def perform_all(self, stage: str, works: Sequence[Work]) -> list[Any]:
         listeners, counts, results = (listener.get(), self.reporter), self.stages[stage], []
+        started = time.monotonic()
         for progress in listeners:
             progress.begin(stage, len(works), sum(work.size for work in works))
         for work, outcome in zip(works, self._outcomes(stage, works), strict=True):
@@ -183,6 +186,8 @@ class Kiln:
             for progress in listeners:
                 progress.advance(stage, work.size, outcome.was_cached)
             results.append(outcome.result)
+        if time.monotonic() - started > _LONG_STAGE_SECONDS:
+            self.pool.renew()
         return results
 
     @contextmanager

@@ -41,6 +41,7 @@ class WorkerCrash(TokenkilnError):
 
 class _Worker:
     def __init__(self) -> None:
+        self.is_retired = False
         self.connection, theirs = Pipe()
         with theirs:
             self.process = subprocess.Popen(
@@ -76,6 +77,9 @@ class WorkerPool:
         request = (os.getcwd(), sys.path, dict(granted), pickle.dumps((function, args)))
         worker = self._slots.get()
         try:
+            if worker and worker.is_retired:
+                retired, worker = worker, None
+                self._stop(retired)
             worker = worker or self._start()
             try:
                 worker.connection.send(request)
@@ -96,6 +100,12 @@ class WorkerPool:
         for _ in range(self.size):
             self._slots.put(self._start())
 
+    def renew(self) -> None:
+        """Replace each process before its next call. Only that frees all that libraries keep."""
+        with self._lock:
+            for worker in self._workers:
+                worker.is_retired = True
+
     def close(self) -> None:
         """Kill the workers. Calls in flight fail, and leave nothing that looks finished."""
         with self._lock:
@@ -111,10 +121,13 @@ class WorkerPool:
             self._workers.add(worker)
             return worker
 
-    def _death_of(self, worker: _Worker) -> TokenkilnError:
+    def _stop(self, worker: _Worker) -> int:
         with self._lock:
             self._workers.discard(worker)
-        status = worker.stop()
+        return worker.stop()
+
+    def _death_of(self, worker: _Worker) -> TokenkilnError:
+        status = self._stop(worker)
         if self.is_closed:
             return TokenkilnError("The run was stopped.")
         if -status in _CRASHES:

@@ -4,6 +4,7 @@
 range of hashes from every run. The result doesn't depend on how any of them is divided.
 """
 
+import mmap
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -239,8 +240,11 @@ def rows_between(ordered: Array, first: int, end: int) -> slice:
 
 
 def mapped(entry: Entry, name: str, dtype: np.dtype[np.generic]) -> Array:
-    file = entry.file(name)
-    return np.asarray(np.memmap(file.path, dtype, "r")) if file.size else np.empty(0, dtype)
+    """np.memmap would resolve the path first, which costs more than the few rows that are read."""
+    if not (file := entry.file(name)).size:
+        return np.empty(0, dtype)
+    with open(file.path, "rb", buffering=0) as opened:
+        return np.frombuffer(mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ), dtype)
 
 
 def _joined(parts: list[Columns]) -> Columns:

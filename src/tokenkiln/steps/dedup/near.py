@@ -119,7 +119,8 @@ def _in_buckets(
 
 def _similar(shards: Sequence[Surveyed], keys: Array, records: Array, threshold: float) -> Array:
     """Compare each bucket's records with its first, then those unlike it with their first, ..."""
-    found = [np.empty(0, PAIRS)]
+    found = [np.empty((0, 2), np.int64)]
+    has_turns = any(shard.entry.checksums["turns.bin"][0] for shard in shards)
     for _ in range(_MOST_ROUNDS):
         followers = np.flatnonzero(keys[1:] == keys[:-1]) + 1
         leaders = records[np.searchsorted(keys, keys[followers])]
@@ -128,16 +129,15 @@ def _similar(shards: Sequence[Surveyed], keys: Array, records: Array, threshold:
         by_record = np.argsort(records)  # so that a batch reads few shards
         for start in range(0, len(records), _BATCH_PAIRS):
             batch = by_record[start : start + _BATCH_PAIRS]
-            (later, rows), (earlier, like) = (_read(shards, r[batch]) for r in (records, leaders))
-            agrees = (later == earlier).mean(axis=1) >= threshold
-            close = batch[agrees]
-            agrees[np.flatnonzero(agrees)] = _turns_agree(
-                shards, records[close], leaders[close], threshold
-            )
-            is_similar[batch] = agrees
-            found.append(np.stack([rows, like], axis=1)[agrees].view(PAIRS).ravel())
+            close = batch[
+                _agree(shards, records[batch], leaders[batch], "by_record.bin", threshold)
+            ]
+            if has_turns:
+                close = close[_turns_agree(shards, records[close], leaders[close], threshold)]
+            is_similar[close] = True
+        found.append(np.stack([records[is_similar], leaders[is_similar]], axis=1))
         keys, records = keys[~is_similar], records[~is_similar]
-    return np.concatenate(found)
+    return _numbers(shards, np.concatenate(found).ravel(), "rows.bin").view(PAIRS)
 
 
 def _turns_agree(shards: Sequence[Surveyed], one: Array, other: Array, threshold: float) -> Array:
@@ -149,10 +149,8 @@ def _turns_agree(shards: Sequence[Surveyed], one: Array, other: Array, threshold
     pairs, numbers = spread(counts * agrees)
     for start in range(0, len(pairs), _BATCH_PAIRS):
         at, turn = pairs[start : start + _BATCH_PAIRS], numbers[start : start + _BATCH_PAIRS]
-        mine, theirs = (
-            _stored(shards, places[at] + turn, "turns.bin") for places in (firsts, their_firsts)
-        )
-        agrees[at[(mine == theirs).mean(axis=1) < threshold]] = False
+        mine, theirs = firsts[at] + turn, their_firsts[at] + turn
+        agrees[at[~_agree(shards, mine, theirs, "turns.bin", threshold)]] = False
     return np.asarray(agrees)
 
 
@@ -162,17 +160,16 @@ def _spans(shards: Sequence[Surveyed], records: Array) -> tuple[Array, Array]:
     return firsts, ends - firsts
 
 
-def _read(shards: Sequence[Surveyed], records: Array) -> tuple[Array, Array]:
-    """The signatures at these places, and the records' names as in PAIRS."""
-    return _stored(shards, records, "by_record.bin"), _numbers(shards, records, "rows.bin")
-
-
-def _stored(shards: Sequence[Surveyed], places: Array, file: str) -> Array:
+def _agree(
+    shards: Sequence[Surveyed], one: Array, other: Array, file: str, threshold: float
+) -> Array:
+    """Whether the signatures at these places are alike, pair by pair. A shard is opened once."""
+    places = np.concatenate([one, other])
     signatures = np.empty((len(places), HASHES), np.uint16)
     for number, in_shard in by_shard(places):
         stored = mapped(shards[number].entry, file, np.dtype(np.uint16))
         signatures[in_shard] = stored.reshape(-1, HASHES)[places[in_shard] % 2**ROW_BITS]
-    return signatures
+    return np.asarray((signatures[: len(one)] == signatures[len(one) :]).mean(axis=1) >= threshold)
 
 
 def _numbers(shards: Sequence[Surveyed], places: Array, file: str) -> Array:

@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # Tests use a reader or a file from each of these. Their dependencies are large, and not needed.
 TEST_ONLY := megatron-core==0.16.1 datatrove==0.10.1
 
-.PHONY: install demo test cluster-test lint bench constraints
+.PHONY: install demo test slow-test cluster-test lint bench constraints
 
 demo: $(VENV)/.core
 	$(BIN)/tokenkiln run examples/pretrain.yaml
@@ -14,8 +14,13 @@ demo: $(VENV)/.core
 install: $(VENV)/.dev
 
 # One process more than two cores, since the tests of servers wait for much of their time.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+slow-test: $(VENV)/.dev
+	$(PYTEST) -m slow $(ARGS)
 
 cluster-test: $(VENV)/.dev
 	$(BIN)/python -m tests.several_hosts $(ARGS)

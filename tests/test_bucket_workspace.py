@@ -217,6 +217,7 @@ def test_writers_that_race_for_a_lock_take_turns(url):
     assert Bucket(url).read("CURRENT") == b"xxx"
 
 
+@pytest.mark.slow
 def test_workers_with_no_shared_folder_give_the_local_bytes_though_one_is_killed(
     direct, project, url, recipe, tmp_path
 ):

@@ -149,6 +149,7 @@ def test_a_wrong_share_is_a_recipe_error(direct, recipe, source, problem):
         direct.call(**recipe)
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_bytes_through_sub_flows(project, direct, recipe):
     direct.call(**recipe)
     expected = data_files(direct.out)

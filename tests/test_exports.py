@@ -39,6 +39,7 @@ def as_lists(records):
     return [record.tolist() for record in records]
 
 
+@pytest.mark.slow
 def test_megatron_reads_the_same_records(exported):
     with warnings.catch_warnings(action="ignore"):
         module = pytest.importorskip("megatron.core.datasets.indexed_dataset")

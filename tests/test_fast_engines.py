@@ -56,7 +56,9 @@ def assert_unguarded_ids_agree(tokenizer, engine, texts):
     assert not wrong
 
 
-@pytest.mark.parametrize("name", [BERT, T5, XLMR, "tokenizers/bpe_32k_c4.model"])
+@pytest.mark.parametrize(
+    "name", [BERT, T5, pytest.param(XLMR, marks=pytest.mark.slow), "tokenizers/bpe_32k_c4.model"]
+)
 def test_words_give_the_references_ids(load, name):
     tokenizer = load(sample_file(name) if name.endswith(".model") else name)
     assert tokenizer.encoder._engine("words")._lexicon

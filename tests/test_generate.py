@@ -286,6 +286,7 @@ def test_it_backs_off_to_what_the_server_takes(direct, llm):
     assert seconds_to_wait({"retry-after": "Wed, 21 Oct 2015 07:28:00 GMT"}) < 0
 
 
+@pytest.mark.slow
 def test_a_killed_run_asks_twice_only_for_what_was_in_flight(project, llm):
     tries, answered, is_stalling = Counter(), Counter(), True
 
@@ -345,6 +346,7 @@ def test_a_stalled_request_is_sent_again(direct, llm):
     assert generate(direct, llm, ["a"], timeout_seconds=1).records.kept == 1
 
 
+@pytest.mark.slow
 def test_llama_cpp_answers_judges_and_rejects(direct, llm):
     rows = ["What is the capital of France? Answer in one word.", "Tell a long story.", "a " * 400]
     with llama_server(direct.folder, context=256) as endpoint:

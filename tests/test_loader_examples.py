@@ -5,6 +5,7 @@ import runpy
 import subprocess
 import sys
 
+import pytest
 import torch
 
 from tests.loader_kit import encoded, prepared, proteins
@@ -27,6 +28,7 @@ def losses(output):
     return [float(loss) for loss in re.findall(r"loss (\S+)", output)]
 
 
+@pytest.mark.slow
 def test_esm2_trains_under_torchrun_and_saves_its_place(tmp_path):
     data, checkpoint = prepared(tmp_path / "data", encoded(proteins(14))), tmp_path / "esm2.pt"
     torchrun = [sys.executable, "-c", TORCHRUN_ON_LOOPBACK, "--nproc-per-node=2"]

@@ -135,6 +135,7 @@ def test_a_failed_part_stops_only_what_reads_it_and_running_again_resumes(projec
     assert summary.records.kept == 3 + 3 + 5
 
 
+@pytest.mark.slow
 def test_a_killed_pipeline_resumes_to_the_same_bytes(project):
     reference = Project(project.folder / "reference", server=None)
     for each in (project, reference):

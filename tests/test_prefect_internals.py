@@ -9,6 +9,7 @@ import subprocess
 import sys
 from importlib.metadata import version
 
+import pytest
 from prefect.context import FlowRunContext
 
 from tests.support import ROOT, data_files, documents, wait_for, write_jsonl
@@ -105,6 +106,7 @@ def test_the_server_registers_prefects_own_blocks(project):
     assert project.api("/block_types/filter", block_types={"slug": {"any_": ["secret"]}})
 
 
+@pytest.mark.slow
 def test_a_database_from_the_dump_ends_up_as_one_that_prefect_made(tmp_path):
     script = "from tokenkiln.server.internals import migrate_database; migrate_database()"
     for folder in (ours := tmp_path / "ours", theirs := tmp_path / "theirs"):

@@ -22,6 +22,7 @@ print([pretrain(recipe).stages["tokenize"].built for _ in range(2)])
 """
 
 
+@pytest.mark.slow
 def test_a_bare_script_starts_one_server_which_exits_when_idle(tmp_path, tiny_tokenizer):
     write_jsonl(tmp_path / "a.jsonl", ["text"])
     (tmp_path / "script.py").write_text(SCRIPT.format(tokenizer=str(tiny_tokenizer)))
@@ -76,6 +77,7 @@ def test_nothing_for_the_local_server_goes_to_a_proxy(project, tiny_tokenizer):
             proxy.accept()
 
 
+@pytest.mark.slow
 def test_a_run_outlives_its_server_or_ends_with_a_clear_error(tmp_path, tiny_tokenizer):
     job, folder = Job(tmp_path, tiny_tokenizer), tmp_path / "home" / "server"
     project = Project(tmp_path, None)

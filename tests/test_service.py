@@ -240,6 +240,7 @@ def test_cancel_stops_a_run_started_from_the_command_line(served, service, job):
     assert service.state(run["id"])["type"] == "CANCELLED"
 
 
+@pytest.mark.slow
 def test_a_schedule_from_the_dialog_fires_with_no_change_and_after_one(served, service, ui):
     job, deployment = served.job, service.deployment("pretrain/nightly")
     (schedule,) = deployment["schedules"]
@@ -344,6 +345,7 @@ def test_a_wrong_recipe_or_a_missing_block_fails_the_run_with_a_remedy(served, s
     assert b"no valid tokenkiln-tokenizer block named 'absent'" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_run_is_started_from_the_form_and_shows_its_stages_and_artifacts(service, job, ui):
     output = job.folder / "<b>[corpus](x)"  # a name that Markdown would make a tag and a link
     page = ui.open(f"/deployments/deployment/{service.deployment('pretrain/default')['id']}/run")
@@ -388,6 +390,7 @@ def test_a_run_is_started_from_the_form_and_shows_its_stages_and_artifacts(servi
     expect(page.get_by_role("link", name="corpus", exact=True)).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_steps_survive_a_deployment_and_its_form(served, service, ui):
     page = ui.open(f"/deployments/deployment/{service.deployment('curate/stepped')['id']}/run")
     expect(page.get_by_text("my.py:ending")).to_be_attached()
@@ -397,6 +400,7 @@ def test_steps_survive_a_deployment_and_its_form(served, service, ui):
     assert data_files(folder / "stepped") == data_files(folder / "by-hand")
 
 
+@pytest.mark.slow
 def test_a_pipeline_is_cancelled_and_retried_as_one(served, service, job):
     last = job.recipe | {"flow": "pretrain"}
     first = {"flow": "curate", "sources": last["sources"], "output": str(job.folder / "clean")}
@@ -420,6 +424,7 @@ def test_a_pipeline_is_cancelled_and_retried_as_one(served, service, job):
     assert job.is_right() and (job.folder / "clean").exists()
 
 
+@pytest.mark.slow
 def test_a_blocks_page_says_how_to_use_it(service, ui):
     block = save_block(service, "tokenkiln-tokenizer", "shared", path="openai-community/gpt2")
     page = ui.open(f"/blocks/block/{block}")
@@ -427,6 +432,7 @@ def test_a_blocks_page_says_how_to_use_it(service, ui):
     ui.picture("block")
 
 
+@pytest.mark.slow
 def test_what_was_saved_in_the_ui_outlives_serve_unless_the_file_changed_it_too(served, service):
     before = service.deployment("curate/stepped")
     place, recipe = f"/deployments/{before['id']}", before["parameters"]["recipe"]

@@ -250,6 +250,7 @@ def test_t5_translates_every_sentence_and_keeps_the_rest(load, engine):
     assert all(each in marked for each in [*kept, "🔥", "Morgen", "zählen"])
 
 
+@pytest.mark.slow
 def test_t5_reaches_the_quality_of_sentence_by_sentence_translation(load):
     import sacrebleu
 

@@ -76,6 +76,7 @@ def postgres(log):
             yield port
 
 
+@pytest.mark.slow
 def test_a_deployment_of_prefect_yaml_runs_on_a_process_worker(tmp_path, tiny_tokenizer):
     job, port = Job(tmp_path, tiny_tokenizer), free_port()
     assert switches(deployments()["deployments"]) == [False, False]  # or Wikipedia is downloaded

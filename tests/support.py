@@ -118,6 +118,8 @@ class _Inline:
     def close(self):
         pass
 
+    renew = close
+
 
 _MAKERS_OF_WORKERS = (
     "engine.kiln.worker_pool",

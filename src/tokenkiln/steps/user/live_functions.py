@@ -100,7 +100,7 @@ def _own_modules_by_value(root: Path) -> Iterator[None]:
     with _registering:
         users_modules = [
             module
-            for name, module in list(sys.modules.items())
+            for name, module in sys.modules.copy().items()  # another thread may be importing
             if (file := getattr(module, "__dict__", {}).get("__file__"))
             and file.startswith(str(root))
             and file.endswith(".py")

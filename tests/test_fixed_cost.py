@@ -6,6 +6,7 @@ import sys
 
 import psutil
 
+from tests.support import ROOT
 from tokenkiln.tasks.engine.workers import worker_pool
 
 
@@ -33,3 +34,9 @@ def test_a_renewed_pool_ends_its_processes_and_goes_on_in_new_ones():
         second = pool.call(os.getpid)
         assert pool.call(os.getpid) == second != first
         assert not psutil.pid_exists(first)
+
+
+def test_no_stage_is_defined_where_a_worker_would_have_to_import_prefect():
+    files = [file for folder in ("tasks", "flows") for file in (ROOT / folder).rglob("*.py")]
+    assert files
+    assert [file.name for file in files if "@stage(" in file.read_text()] == []

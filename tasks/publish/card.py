@@ -10,21 +10,19 @@ from tokenkiln.output.card import render_card, size_category
 from tokenkiln.output.card_edits import compose_card, edits_in
 from tokenkiln.output.destination import Destination
 from tokenkiln.output.edits import CARD, OWN_CARD
-from tokenkiln.output.hub_configs import Configs, declared, row_configs, token_configs
+from tokenkiln.output.hub_configs import Configs, column_types, declared, row_configs, token_configs
 from tokenkiln.output.manifest import Manifest, new_manifest
-from tokenkiln.output.stored_rows import json_batches
 from tokenkiln.recipes.card import Card
 from tokenkiln.recipes.common import Recipe
 from tokenkiln.recipes.published import without_defaults
 from tokenkiln.records.account import Incident
 from tokenkiln.steps.keep_rows.step import Keep
 from tokenkiln.store.files import FileRef
-from tokenkiln.store.stages import Facts, stage
+from tokenkiln.store.stages import Facts
 from tokenkiln.tasks.engine.intermediates import Transients
 from tokenkiln.tasks.engine.kiln import Kiln
 
 Files = Mapping[str, FileRef]
-_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.+Z-]+)?")
 _NO_ROWS = (
     "It holds token ids, which `tokenkiln.open` reads. "
     "`datasets.load_dataset` needs `parquet` or `jsonl` among the recipe's `formats`."
@@ -136,16 +134,3 @@ def _shapes(kiln: Kiln, configs: Configs, files: Files) -> dict[str, Any]:
             dates = [name for name in shape if shape[name] == "string" and name not in others]
             shapes[config] = shape | dict.fromkeys(dates, "json")
     return shapes
-
-
-@stage("column_types", version=1)
-def column_types(out: Path, file: FileRef) -> Facts:
-    from tokenkiln.records.shapes import merge, shape_of_columns
-
-    shape, not_dates = None, set[str]()
-    for columns in json_batches(file.path):
-        shape = merge(shape, shape_of_columns(columns))
-        for name, values in columns.items():
-            if not all(value is None or _DATE.fullmatch(str(value)) for value in values):
-                not_dates.add(name)
-    return {"shape": shape, "not_dates": sorted(not_dates)}

@@ -3,14 +3,17 @@
 import glob
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from tokenkiln.output.manifest import CHECKSUM, Manifest
-from tokenkiln.output.stored_rows import table_files
-from tokenkiln.store.files import digest_json
+from tokenkiln.output.stored_rows import json_batches, table_files
+from tokenkiln.store.files import FileRef, digest_json
+from tokenkiln.store.stages import Facts, stage
 
 Configs = dict[str, dict[str, list[str]]]
 """The files of each split, by the part of a curriculum. Other outputs have one, `default`."""
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.+Z-]+)?")
 
 
 def row_configs(manifest: Manifest) -> Configs:
@@ -83,3 +86,16 @@ def _feature(shape: Any) -> dict[str, Any]:
     if isinstance(shape, dict):
         return {"struct": [{"name": k} | _feature(v) for k, v in shape.items() if k != "\0"]}
     return {"dtype": {None: "null", "long": "int64", "huge": "json"}.get(shape, shape)}
+
+
+@stage("column_types", version=1)
+def column_types(out: Path, file: FileRef) -> Facts:
+    from tokenkiln.records.shapes import merge, shape_of_columns
+
+    shape, not_dates = None, set[str]()
+    for columns in json_batches(file.path):
+        shape = merge(shape, shape_of_columns(columns))
+        for name, values in columns.items():
+            if not all(value is None or _DATE.fullmatch(str(value)) for value in values):
+                not_dates.add(name)
+    return {"shape": shape, "not_dates": sorted(not_dates)}

@@ -34,7 +34,7 @@ Shard = TypeVar("Shard", EncodedShard, None)
 Index = tuple[dict[str, FileRef], Facts]
 """Its files, and what the manifest says of it."""
 
-_RUN_BYTES, _RECORD_BYTES = 2**27, 2**7
+_RUN_BYTES, _RECORD_BYTES = 2**27, 2**9  # sorting a record takes some 300 bytes
 
 
 def index_rows(

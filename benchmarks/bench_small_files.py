@@ -33,7 +33,8 @@ def write_inputs(folder: Path, count: int) -> None:
 
 
 def tokens_of(output: Path) -> dict[str, bytes]:
-    return {name: path.read_bytes() for name, path in files_under(output).items() if "/" in name}
+    """Without the index, which names the files."""
+    return {name: path.read_bytes() for name, path in files_under(output / "train").items()}
 
 
 def main(count: int = 5000) -> None:

@@ -1,9 +1,9 @@
 """`redact`: its `precision` on real code, manuals and maths, and its `recall` on planted values.
 
 A hit is right if it is a value of its kind, be that an example; a message's id is no address.
- The hits with the least hashes are
-model-labelled, in redact_labels.json, which holds no text. One without a label counts as wrong:
-`unlabelled` prints those. The patterns were not tuned on the sets that are marked as held out.
+The hits with the least hashes are model-labelled, in redact_labels.json, which holds no text. One
+without a label counts as wrong: `unlabelled` prints those. The patterns were not tuned on the sets
+that are marked as held out.
 """
 
 import bz2
@@ -13,7 +13,6 @@ import os
 import random
 import re
 import string
-import sysconfig
 from collections import defaultdict
 from collections.abc import Iterator
 from hashlib import sha256
@@ -35,6 +34,9 @@ LABELLED = 20
 HTML = r"\.html$"
 MAN = r"/man/.*\.gz$"
 PACKAGES = {
+    "Python's library": dict.fromkeys(
+        ["libpython3.11-minimal", "libpython3.11-stdlib", "libpython3.11-testsuite"], r"\.py$"
+    ),
     "code": {
         "golang-1.19-src": r"/src/(net|math|time|strconv|text|encoding)/.*\.go$",
         "python3-networkx": r"\.py$",
@@ -79,9 +81,6 @@ def main() -> None:
 
 
 def text_sets() -> Iterator[tuple[str, list[str]]]:
-    library = Path(sysconfig.get_path("stdlib"))
-    files = sorted(file for file in library.rglob("*.py") if "site-packages" not in file.parts)
-    yield "Python's library", [file.read_text(errors="ignore") for file in files]
     (WORK / "debs").mkdir(parents=True, exist_ok=True)
     for name, packages in PACKAGES.items():
         yield (

@@ -346,3 +346,20 @@ def test_why_explains_a_drop_by_the_mix_and_points_to_a_rows_first_line(
         with pytest.raises(RecipeError, match=f"The row before that begins on line {line}"):
             why(tables, "a.txt", line + 1)
     assert "more tokens than its share" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("refreshed", ["x y x z", "x x y z", "two two three", "x y y z", "x y x"])
+def test_a_chain_is_not_answered_from_a_later_version_of_its_first_output(direct, refreshed):
+    direct.curate(["one", "two", "two", "three"], "dedup")
+    steps = [{"keep": {"text": {"matches": "o"}}}]
+    direct.call(flow="curate", sources=["out"], steps=steps, output="second")
+    direct.curate(refreshed.split(), "dedup")
+    with tables_of(direct.folder / "second") as tables:
+        assert why(tables, "a.jsonl", 2).records == [1]
+        with pytest.raises(RecipeError, match="out has changed since"):
+            why(tables, "a.jsonl", 3)
+        if refreshed in ("x y x z", "x y y z"):  # the same index, so the origins hold
+            assert rows(tables, "select line from dropped") == [(4,)]
+        else:
+            with pytest.raises(RecipeError, match="out has changed since"):
+                rows(tables, "select line from dropped")

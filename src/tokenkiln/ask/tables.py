@@ -19,6 +19,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tokenkiln.ask.dropped import FACTS, GROUP, INDEX, Dropped, InFolder, InWorkspace
+from tokenkiln.ask.earlier_outputs import changed_since, with_changed_index
 from tokenkiln.ask.kept import KeptRecords
 from tokenkiln.ask.row_columns import Found, RowColumns, name_in_sql, text_in_sql
 from tokenkiln.ask.runs import DROPPED_KIND, OUTPUT_VERSION, find_dropped_output, find_trail
@@ -118,9 +119,18 @@ class Tables:
             stored = self.columns({"kept": "_index", "dropped": "_drops"}[table])
             return {name: kind for name, kind in columns if name in stored}
 
-    @cached_property
+    @property
     def trail(self) -> Trail | None:
-        """None if the workspace doesn't have it."""
+        """None if the workspace doesn't have it, or its origins no longer hold."""
+        return None if self.changed_output else self._stored_trail
+
+    @cached_property
+    def changed_output(self) -> Path | None:
+        """An earlier one of a chain, whose index isn't the one that the run read."""
+        return with_changed_index(self._stored_trail) if self._stored_trail else None
+
+    @cached_property
+    def _stored_trail(self) -> Trail | None:
         return find_trail(self.dataset.path, self.workspace)
 
     def _define_views(self) -> bool:
@@ -206,6 +216,8 @@ class Tables:
                 self._load_dropped(dropped)
                 break
         else:
+            if self.changed_output:
+                raise changed_since(self.changed_output, self.dataset.path)
             raise RecipeError(
                 f"The rows that were dropped from {self.dataset.path} are not in the workspace. "
                 "Give the run's --workspace, or its `dropped_output` as --dropped, or run its "

@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel
 
 from tokenkiln.ask.drops import in_order, measures_at, rows_at
+from tokenkiln.ask.earlier_outputs import changed_since, earlier_outputs, holds_what_was_read
 from tokenkiln.ask.row_text import text_of
 from tokenkiln.ask.tables import Tables
 from tokenkiln.ask.text_diff import Change, changes
@@ -82,19 +82,19 @@ def why(tables: Tables, file: str, line: int) -> Fate:
     try:
         return _fate(tables, _published_name(tables, file), line)
     except RecipeError:
-        for folder in _earlier_outputs(tables.trail):
+        changed, manifest = tables.changed_output, tables.dataset.manifest
+        for folder, indexes in (earlier_outputs(tables.trail) if tables.trail else {}).items():
             with (
                 suppress(TokenkilnError),
                 Tables(open_dataset(folder), tables.workspace) as earlier,
             ):
-                if (fate := why(earlier, file, line)).fate == "dropped":
+                if not holds_what_was_read(earlier.dataset.manifest, manifest, list(indexes)):
+                    changed = folder
+                elif (fate := why(earlier, file, line)).fate == "dropped":
                     return fate.model_copy(update={"dropped_in": fate.dropped_in or str(folder)})
+        if changed:
+            raise changed_since(changed, tables.dataset.path) from None
         raise
-
-
-def _earlier_outputs(trail: Trail | None) -> list[Path]:
-    indexes = (index for rows in (trail.left if trail else ()) for index in rows.files.indexes)
-    return list(dict.fromkeys(index.path.parent.parent for index in indexes if index))
 
 
 def _fate(tables: Tables, file: str, line: int) -> Fate:
@@ -117,7 +117,10 @@ def _fate(tables: Tables, file: str, line: int) -> Fate:
     if not history:
         if not (splits or tables.has("kept") or tables.has("dropped")):
             tables.query("FROM kept")  # which says why there is none
-        fate.warnings.append("`steps` is empty: the workspace doesn't have this run's layers.")
+        cause = "the workspace doesn't have this run's layers"
+        if tables.changed_output:
+            cause = f"{tables.changed_output} has changed since the run"
+        fate.warnings.append(f"`steps` is empty: {cause}.")
         if not splits or tables.has("dropped"):
             listed = "source, step, reason, match, error, text FROM dropped"
             rows = tables.query(f"SELECT {listed} WHERE file = ? AND line = ?", [file, line])

@@ -18,6 +18,7 @@ from tests.test_readers import as_json, as_jsonl, read
 from tokenkiln.base.errors import DataError, RecipeError
 from tokenkiln.base.recipe_files import Quoted, read_recipe
 from tokenkiln.base.validation import validate
+from tokenkiln.base.zstd import zstd
 from tokenkiln.flows import PretrainRecipe
 from tokenkiln.records.rows import Reading
 from tokenkiln.sources.files.discovery import find_files
@@ -402,3 +403,18 @@ def test_an_unknown_key_gets_advice_that_fits():
         recipe_with(test_fracton=0.1)
     with pytest.raises(RecipeError, match="Choose from"):
         recipe_with(sources=[{"path": "a", "lines_wanted": 1}])
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "ZST"])
+@pytest.mark.parametrize("content", [b"", b"\x1f", b"\x28\xb5\x2f", b"BZh91AY", bytes(9000)])
+def test_an_archive_that_lost_its_start_stops_the_run(direct, suffix, content):
+    write_jsonl(direct.folder / "a.jsonl", [f"Row {n}." for n in range(500)])
+    (direct.folder / f"b.jsonl.{suffix}").write_bytes(content)
+    with pytest.raises(DataError, match=rf"b\.jsonl\.{suffix}: .*truncated or damaged"):
+        direct.call(flow="curate", sources=["a.jsonl", f"b.jsonl.{suffix}"])
+
+
+def test_an_archive_of_nothing_is_an_empty_file(direct):
+    write_jsonl(direct.folder / "a.jsonl", ["Clay."])
+    (direct.folder / "b.jsonl.zst").write_bytes(zstd.compress(b""))
+    assert direct.call(flow="curate", sources=["a.jsonl", "b.jsonl.zst"]).records.kept == 1

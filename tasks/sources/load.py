@@ -24,7 +24,7 @@ from tokenkiln.sources.bad_row_check import count_bad
 from tokenkiln.sources.corpus import Corpus, Piece
 from tokenkiln.sources.fields import TEXT_FIELDS
 from tokenkiln.sources.files.by_name import HELD_OUT
-from tokenkiln.sources.loading import LoadedShard, load, shards_in
+from tokenkiln.sources.loading import LoadedShard, load, refuse_cut_archive, shards_in
 from tokenkiln.sources.origins import LoadedFiles
 from tokenkiln.sources.place import Place, source_names
 from tokenkiln.sources.reader import READERS, READING_OPTIONS, Reader, SourceFile
@@ -219,6 +219,8 @@ class _Loader:
         """The files of each job."""
         every = [each for _, found in wanted for each in found]
         inputs = iter(fetched := list(fetch(self.kiln, every)))
+        for file in fetched:
+            refuse_cut_archive(file)
         self.indexes |= fetch_indexes(self.kiln, every, fetched)
         groups: list[list[ToLoad]] = []
         for source, found in wanted:

@@ -13,6 +13,7 @@ from tokenkiln.base.errors import DataError, RecipeError
 from tokenkiln.base.multistream import open_bz2, open_xz
 
 HEAD_BYTES = 2**16
+MAGIC_BYTES = 10
 MOST_SKIPPED_BYTES = 2**28
 """How far past the record limit a line is followed, to find the next."""
 _ARCHIVE = re.compile(
@@ -31,7 +32,7 @@ codecs.register_error("tokenkiln.mark", lambda error: ("\udcff", error.end))
 def compression_of(path: Path) -> str | None:
     """Told from the content, because downloads are often unpacked and keep their name."""
     with path.open("rb") as file:
-        return _compression(file.read(10))
+        return _compression(file.read(MAGIC_BYTES))
 
 
 def _compression(head: bytes) -> str | None:

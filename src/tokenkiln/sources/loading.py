@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from tokenkiln.base.errors import DataError
-from tokenkiln.base.streams import compression_of, open_bytes
+from tokenkiln.base.streams import MAGIC_BYTES, compression_of, open_bytes
 from tokenkiln.records.cutting import (
     Cut,
     cut_lines,
@@ -37,6 +37,7 @@ from tokenkiln.records.shards import FILE_STRIDE, LINE_NUMBER, Shard
 from tokenkiln.records.views import Holds
 from tokenkiln.sources.bad_row_check import looks_bad
 from tokenkiln.sources.fields import SURVEYED_ROWS, reading_of, survey_columns, widest
+from tokenkiln.sources.files.by_name import is_named_as_archive
 from tokenkiln.sources.reader import Reader
 from tokenkiln.store.files import InputFile, RangedPath, digest_bytes, stamp
 from tokenkiln.store.stages import Facts, stage
@@ -48,6 +49,7 @@ _PAGE = re.compile(
     rb"(?is)(?:\xef\xbb\xbf)?\s*(?:<[?!][-x][^>]*>\s*)*<(?:!doctype\s+html|html|head)\b"
 )
 _MOST_REMARKS = 5
+_NO_ARCHIVE = "it is truncated or damaged, since no archive begins like this. Copy it again."
 
 
 class LoadedShard(NamedTuple):
@@ -109,7 +111,18 @@ def _about(file: InputFile) -> Iterator[None]:
     try:
         yield
     except DataError as error:
-        raise DataError(f"{file.name}: {error}") from error
+        more = f" Or else {_NO_ARCHIVE}" if _lacks_its_archive(file) else ""
+        raise DataError(f"{file.name}: {error}{more}") from error
+
+
+def refuse_cut_archive(file: InputFile) -> None:
+    """It would pass for an empty file. Names are in no key, so no job can tell."""
+    if file.content.size < MAGIC_BYTES and _lacks_its_archive(file):
+        raise DataError(f"{file.name}: {_NO_ARCHIVE}")
+
+
+def _lacks_its_archive(file: InputFile) -> bool:
+    return is_named_as_archive(file.name) and not compression_of(file.content.path)
 
 
 @dataclass

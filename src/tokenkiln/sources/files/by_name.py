@@ -50,6 +50,10 @@ def format_of(name: str) -> str | None:
     return _format_with(suffix)
 
 
+def is_named_as_archive(name: str) -> bool:
+    return _COMPRESSION.search(name.lower()) is not None
+
+
 @cache
 def _format_with(suffix: str) -> str | None:
     return next((name for name, reader in READERS.items() if suffix in reader.suffixes), None)

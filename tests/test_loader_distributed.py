@@ -93,7 +93,6 @@ def data_parallel_batches(ranks, shape):
     return [list(map(reassembled, zip(*group, strict=True))) for group in groups]
 
 
-@pytest.mark.slow
 def test_ranks_take_equal_steps_and_see_each_record_once(seen):
     for name, (kind, shape, _) in CASES.items():
         assert len({(len(rank["batches"]), rank["remainder"]) for rank in seen[name]}) == 1, name

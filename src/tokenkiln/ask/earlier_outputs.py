@@ -1,5 +1,6 @@
 """The earlier outputs that a run read. They lie outside the workspace, and may have changed."""
 
+from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,7 +30,7 @@ def with_changed_index(trail: Trail) -> Path | None:
     return None
 
 
-def holds_what_was_read(earlier: Manifest, later: Manifest, names: list[str]) -> bool:
+def holds_what_was_read(earlier: Manifest, later: Manifest, names: Container[str]) -> bool:
     read = (file for source in later["sources"] for file in source.get("files", ()))
     held = {file[CHECKSUM] for file in earlier["files"].values()}
     return all(file[CHECKSUM] in held for file in read if file["file"] in names)

@@ -88,7 +88,7 @@ def why(tables: Tables, file: str, line: int) -> Fate:
                 suppress(TokenkilnError),
                 Tables(open_dataset(folder), tables.workspace) as earlier,
             ):
-                if not holds_what_was_read(earlier.dataset.manifest, manifest, list(indexes)):
+                if not holds_what_was_read(earlier.dataset.manifest, manifest, indexes):
                     changed = folder
                 elif (fate := why(earlier, file, line)).fate == "dropped":
                     return fate.model_copy(update={"dropped_in": fate.dropped_in or str(folder)})

@@ -120,7 +120,7 @@ def _in_buckets(
 def _similar(shards: Sequence[Surveyed], keys: Array, records: Array, threshold: float) -> Array:
     """Compare each bucket's records with its first, then those unlike it with their first, ..."""
     found = [np.empty((0, 2), np.int64)]
-    has_turns = any(shard.entry.checksums["turns.bin"][0] for shard in shards)
+    has_turns = any(shard.entry.file("turns.bin").size for shard in shards)
     for _ in range(_MOST_ROUNDS):
         followers = np.flatnonzero(keys[1:] == keys[:-1]) + 1
         leaders = records[np.searchsorted(keys, keys[followers])]

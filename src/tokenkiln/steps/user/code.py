@@ -345,9 +345,7 @@ def _own_environment(function: Loaded) -> Iterator[None]:
 def _own_imports(function: UserFunction, state: Loaded) -> Iterator[None]:
     """The user's modules are in sys.modules only meanwhile: the next may be another project's."""
     known = {str(source.path) for source in function.sources}
-    hidden = {
-        name: module for name, module in _files(sys.modules.copy()).items() if module in known
-    }
+    hidden = [name for name, file in _files(sys.modules.copy()).items() if file in known]
     aside = {name: sys.modules.pop(name) for name in {*hidden, *state.modules} & sys.modules.keys()}
     before, path, had_no_bytecode = set(sys.modules), sys.path[:], sys.dont_write_bytecode
     sys.modules.update(state.modules)

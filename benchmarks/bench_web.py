@@ -23,9 +23,9 @@ from benchmarks.harness import (
     start_server,
 )
 from benchmarks.train_main_text import all_examples, fold_of, read_pages, train, word_f1
-from tokenkiln.web.blocks import read_blocks
 from tokenkiln.web.main_text import MainTextModel, main_blocks
 from tokenkiln.web.plain_text import write_text
+from tokenkiln.web.read_blocks import read_blocks
 from tokenkiln.web.trees import parse_page
 
 PEER = HERE / "peers" / "datatrove_fineweb.py"

@@ -18,11 +18,12 @@ import numpy as np
 import orjson
 
 from tokenkiln.base.streams import open_bytes
-from tokenkiln.web.blocks import Page, read_blocks
+from tokenkiln.web.blocks import Page
 from tokenkiln.web.features import Layout, block_features, context_features
 from tokenkiln.web.forest import LEVELS, MOST_LEAVES, SCALE, Forest
 from tokenkiln.web.hints import HINTS, NAMED_HINTS
 from tokenkiln.web.main_text import MODEL_FILE
+from tokenkiln.web.read_blocks import read_blocks
 from tokenkiln.web.trees import parse_page
 
 CREDIT = (

@@ -10,9 +10,9 @@ from zipfile import BadZipFile, ZipFile
 from turbohtml import Document
 
 from tokenkiln.records.rows import BadRow
-from tokenkiln.web.blocks import read_blocks
 from tokenkiln.web.missing import Counts
 from tokenkiln.web.plain_text import write_text
+from tokenkiln.web.read_blocks import read_blocks
 
 _BROKEN = (BadZipFile, zlib.error, EOFError, ElementTree.ParseError, OSError)
 _MISSHAPEN = (LookupError, ValueError, AttributeError, TypeError, RuntimeError)

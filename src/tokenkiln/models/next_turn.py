@@ -7,9 +7,10 @@ import orjson
 
 from tokenkiln.chat.read.cells import Cells
 from tokenkiln.chat.read.conversation import ASSISTANT, SYSTEM, TOOL, Message
-from tokenkiln.chat.read.layouts import complete, find_turns, no_turns
+from tokenkiln.chat.read.layouts import find_turns, no_turns
 from tokenkiln.chat.read.messages import read_messages
 from tokenkiln.chat.read.parse_cell import parsed
+from tokenkiln.chat.read.system_and_tools import complete
 from tokenkiln.records.rows import BadRow, Row, is_message
 
 _EXTRA = "extra_content"

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from tokenkiln.base.settings import Settings
 from tokenkiln.sources.specs import ReferenceSource
-from tokenkiln.steps.user.code import beside_recipe
+from tokenkiln.steps.user.find import beside_recipe
 
 
 class QualityFilter(Settings):

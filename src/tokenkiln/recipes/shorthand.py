@@ -15,7 +15,7 @@ from tokenkiln.steps.measure import Measure
 from tokenkiln.steps.quality import Quality
 from tokenkiln.steps.rules import Rule, explain
 from tokenkiln.steps.step import CorpusOperation, Operation, RowStep, Run, Step
-from tokenkiln.steps.user.code import find_function
+from tokenkiln.steps.user.find import find_function
 from tokenkiln.steps.user.given_row import copied
 from tokenkiln.steps.user.operations import Calling, truth_value
 

@@ -8,9 +8,9 @@ from functools import lru_cache
 from typing import Any
 
 from tokenkiln.base.errors import RecipeError
+from tokenkiln.chat.read.cell_turns import is_turns
 from tokenkiln.chat.read.column_names import VERDICTS, is_conversation
 from tokenkiln.chat.read.labels import is_verdict
-from tokenkiln.chat.read.layouts import is_turns
 from tokenkiln.chat.read.record_text import has_words
 from tokenkiln.records.paths import value_at
 from tokenkiln.records.rows import BadRow, Row, json_kind

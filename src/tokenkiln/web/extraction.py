@@ -38,9 +38,9 @@ class Extraction(Versioned):
 
         What it leaves out of the text is added to `counts`.
         """
-        from tokenkiln.web.blocks import read_blocks
         from tokenkiln.web.main_text import main_blocks
         from tokenkiln.web.plain_text import write_text
+        from tokenkiln.web.read_blocks import read_blocks
         from tokenkiln.web.trees import described_article, parse_page, without_open_links
 
         if isinstance(html, bytes) and is_binary(html):

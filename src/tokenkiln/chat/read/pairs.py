@@ -3,11 +3,13 @@
 from operator import itemgetter
 from typing import Any
 
+from tokenkiln.chat.read.cell_turns import turns_or_text
 from tokenkiln.chat.read.cells import Cells
 from tokenkiln.chat.read.column_names import PAIRS, RIVALS
 from tokenkiln.chat.read.conversation import ASSISTANT, SYSTEM, USER, Conversation, Message
-from tokenkiln.chat.read.layouts import complete, find_turns, no_turns, turns_or_text
+from tokenkiln.chat.read.layouts import find_turns, no_turns
 from tokenkiln.chat.read.messages import SPEAKER, read_transcript
+from tokenkiln.chat.read.system_and_tools import complete
 from tokenkiln.records.rows import BadRow, Dropped, Row
 
 _PREFERENCES = ("better_response_id", "better", "preferred", "preference", "winner", "label")

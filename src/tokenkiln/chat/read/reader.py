@@ -13,11 +13,13 @@ from tokenkiln.chat.read.checks import TwoReadings, check_reading, check_turns
 from tokenkiln.chat.read.column_names import VARIABLES, VERDICTS, WHOLE_RESPONSES, Meanings
 from tokenkiln.chat.read.conversation import ASSISTANT, SYSTEM, USER, Conversation, Json, Message
 from tokenkiln.chat.read.labels import label_of, reference_of
-from tokenkiln.chat.read.layouts import no_response, read_conversation, template_values
+from tokenkiln.chat.read.layouts import read_conversation
 from tokenkiln.chat.read.messages import new_message
 from tokenkiln.chat.read.pairs import holds_pair, prompt_length, read_pair
 from tokenkiln.chat.read.reasoning import ANY_TAG
 from tokenkiln.chat.read.record_text import OTHER, UNUSABLE, Record, question_of
+from tokenkiln.chat.read.responses import no_response
+from tokenkiln.chat.read.system_and_tools import template_values
 from tokenkiln.chat.read.text_fields import Reach, read_columns, usual_columns
 from tokenkiln.records.rows import BadRow, Dropped, Row, dump_json
 from tokenkiln.records.views import View

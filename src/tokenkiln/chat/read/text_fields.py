@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from tokenkiln.chat.read.cell_turns import holds_messages, is_turns
 from tokenkiln.chat.read.cells import Cells
 from tokenkiln.chat.read.column_names import (
     CHOICE_COLUMN,
@@ -25,7 +26,6 @@ from tokenkiln.chat.read.column_names import (
     Meanings,
 )
 from tokenkiln.chat.read.content import CALL_PARTS, MEDIA_PARTS, RESULT_PARTS
-from tokenkiln.chat.read.layouts import holds_messages, is_turns
 from tokenkiln.chat.read.messages import CALL, ROLE_KEYS, ROLES, SPEAKER
 from tokenkiln.chat.read.parse_cell import first_of, parsed
 from tokenkiln.chat.read.record_text import LABELS, Record, strings_in

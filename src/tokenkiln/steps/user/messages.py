@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from tokenkiln.chat.read.cell_turns import is_turns
 from tokenkiln.chat.read.cells import Cells
 from tokenkiln.chat.read.conversation import ASSISTANT, SYSTEM, Message
-from tokenkiln.chat.read.layouts import is_turns
 from tokenkiln.chat.read.messages import read_messages
 from tokenkiln.chat.read.parse_cell import parsed
 from tokenkiln.chat.read.reader import ChatReader

@@ -19,13 +19,10 @@ from tokenkiln.sources.row_reader import DocumentReader
 from tokenkiln.steps.rules import Rule, explain
 from tokenkiln.steps.step import Operation
 from tokenkiln.steps.user.arguments import typed
-from tokenkiln.steps.user.code import (
-    UserFunction,
-    loaded,
-    own_traceback,
-)
+from tokenkiln.steps.user.code import UserFunction
 from tokenkiln.steps.user.file_reads import first_change
 from tokenkiln.steps.user.given_row import GivenRow, WrongResult
+from tokenkiln.steps.user.loading import loaded, own_traceback
 from tokenkiln.store.stages import Facts
 
 if TYPE_CHECKING:

@@ -10,12 +10,8 @@ from pydantic import AfterValidator, Field, JsonValue, PrivateAttr
 from tokenkiln.base.errors import RecipeError
 from tokenkiln.base.recipe_files import Quoted
 from tokenkiln.steps.step import Operation, Run, Step
-from tokenkiln.steps.user.code import (
-    beside_recipe,
-    find_function,
-    freeze_function,
-)
 from tokenkiln.steps.user.decorators import mark_of
+from tokenkiln.steps.user.find import beside_recipe, find_function, freeze_function
 from tokenkiln.steps.user.operations import OPERATIONS
 
 _UNMARKED = (
